@@ -1,0 +1,3 @@
+from ontal_bench.cli import main
+
+main()

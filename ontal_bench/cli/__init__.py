@@ -1,0 +1,45 @@
+"""The command line. Commands import what they need when they run, so that `--help` and `list` are quick."""
+
+import sys
+
+import typer
+
+from ontal_bench import __version__
+from ontal_bench.cli import data, evaluating, listing, running
+from ontal_bench.errors import UserError
+from ontal_bench.progress import note
+
+app = typer.Typer(
+    help="Benchmark suite and baseline library for online temporal action localization.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("run")(running.run)
+app.command("eval", context_settings={"allow_extra_args": True})(evaluating.evaluate)
+app.command("stream")(running.stream)
+app.command("list")(listing.list_things)
+app.add_typer(data.app, name="data")
+app.command("speed")(running.speed)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version and exit.")) -> None:
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="ontal-bench")
+    except UserError as error:
+        note(f"Error: {error}")
+        sys.exit(2)
+    except OSError as error:  # a full disk, a read-only folder
+        note(
+            f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}. Finished work is kept."
+        )
+        sys.exit(2)

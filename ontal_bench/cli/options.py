@@ -1,0 +1,33 @@
+"""Options that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from ontal_bench.errors import UserError
+
+Json = Annotated[bool, Option("--json", help="Print one JSON value instead of a table.")]
+Method = Annotated[str, Option(metavar="NAME", help="See `list methods`.")]
+Dataset = Annotated[str, Option(metavar="NAME|DIR", help="See `list datasets`, or give your own dataset folder.")]
+Preset = Annotated[str | None, Option(metavar="paper|small", help="Default: paper on THUMOS14 and MUSES, else small.")]
+Fold = Annotated[int | None, Option(help="One fold, counted from 1. Default: all.")]
+Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="auto takes a GPU if there is one.")]
+Precision = Annotated[str, Option(metavar="fp32|bf16", help="bf16 is faster on recent hardware, and rounds more.")]
+DataRoot = Annotated[Path | None, Option(help="Folder with one subfolder per dataset. Default: $ONTAL_DATA.")]
+
+
+def parse_changes(assignments: list[str] | None) -> dict[str, Any]:
+    """Values are JSON, or else text, which the config then converts."""
+    changes = {}
+    for assignment in assignments or ():
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise UserError(f"--set takes KEY=VALUE, such as decoding.nms_iou=0.5, not {assignment!r}.")
+        try:
+            changes[key] = json.loads(value)
+        except ValueError:
+            changes[key] = value
+    return changes

@@ -1,0 +1,56 @@
+"""Labelled time intervals, held as columns."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Names = NDArray[np.object_]
+
+
+@dataclass(frozen=True)
+class Segments:
+    video: Names
+    label: Names
+    start_s: Floats
+    end_s: Floats
+
+    @classmethod
+    def from_columns(cls, video: Sequence[str], label: Sequence[str], *numbers: Any) -> Self:
+        columns = [None if column is None else np.asarray(column, dtype=float) for column in numbers]
+        return cls(np.array(video, dtype=object), np.array(label, dtype=object), *columns)  # type: ignore[arg-type]
+
+    @classmethod
+    def from_rows(cls, rows: Iterable[Sequence[Any]]) -> Self:
+        """Each row has a value for every field, in order."""
+        return cls.from_columns(*(list(zip(*rows, strict=True)) or [()] * len(fields(cls))))
+
+    def __len__(self) -> int:
+        return len(self.video)
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        return replace(self, **{name: column[rows] for name, column in vars(self).items() if column is not None})
+
+    def rows(self) -> list[tuple[Any, ...]]:
+        return list(zip(*(column.tolist() for column in vars(self).values() if column is not None), strict=True))
+
+    def in_videos(self, videos: Iterable[str]) -> Self:
+        return self.take(is_in(self.video, videos))
+
+
+@dataclass(frozen=True)
+class Detections(Segments):
+    score: Floats
+    emitted_s: Floats | None = None  # None for an offline detector
+
+
+def is_in(names: Names, wanted: Iterable[str]) -> NDArray[np.bool_]:
+    """Like np.isin, which takes quadratic time on strings held as objects."""
+    return np.fromiter(map(set(wanted).__contains__, names), bool, len(names))
+
+
+def renamed(names: Names, new_names: dict[str, str]) -> Names:
+    return np.array([new_names.get(name, name) for name in names], dtype=object)

@@ -1,0 +1,1 @@
+"""The stream harness. It feeds methods, owns the clock, and keeps the emission log."""

@@ -1,0 +1,100 @@
+"""What a method is: stages that train it, and streams that it opens."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from ontal_bench.errors import UserError
+from ontal_bench.methods.settings import MethodConfig, Optimization
+from ontal_bench.methods.training_set import TrainingSet
+
+
+class Instance(NamedTuple):
+    """An action that a stream commits to. Step t covers the positions from t to t + 1."""
+
+    label: int
+    start_step: float
+    end_step: float
+    score: float
+
+
+@dataclass(frozen=True)
+class Task:
+    feature_width: int
+    num_classes: int  # without background
+
+
+class Stream(ABC):
+    """The history of one video. It never learns the video's name, length or annotations."""
+
+    @abstractmethod
+    def push(self, feature: Tensor) -> list[Instance]:
+        """Take the next feature, (width,), and return the instances committed to at this step."""
+
+    @abstractmethod
+    def finish(self) -> list[Instance]:
+        """End the stream and return what was still open."""
+
+    def replay(self, features: Tensor) -> list[list[Instance]]:
+        """Take the next few steps of a recording, (steps, width). An override must equal stepping."""
+        return [self.push(feature) for feature in features]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One resumable part of training."""
+
+    name: str
+    module: nn.Module  # its parameters are trained, and its buffers are restored on resume
+    optimization: Optimization
+    samples_per_epoch: int
+    # The weighted loss terms of an update, given its number. All randomness must come from the generator
+    # passed in or from torch's, which are both seeded per update: that makes a resumed run exact.
+    losses: Callable[[int, np.random.Generator], dict[str, Tensor]]
+
+    @property
+    def updates_per_epoch(self) -> int:
+        return max(1, -(-self.samples_per_epoch // self.optimization.batch_size))
+
+    @property
+    def updates(self) -> int:
+        return self.optimization.updates or (self.optimization.epochs or 0) * self.updates_per_epoch
+
+
+class ImportedWeights(NamedTuple):
+    task: Task
+    model_settings: dict[str, Any]  # what the shapes say about the `model` section
+    state: dict[str, Tensor]
+
+
+class Method(nn.Module, ABC):
+    """Holds the weights. A subclass sets `Config` and builds its networks from `config` and `task`."""
+
+    Config: ClassVar[type[MethodConfig]] = MethodConfig
+    revision: ClassVar[int] = 1  # raised only when the same config and seed give other outputs
+
+    def __init__(self, config: Any, task: Task) -> None:
+        super().__init__()
+        self.config = config
+        self.task = task
+
+    @abstractmethod
+    def stages(self, data: TrainingSet) -> Iterator[Stage]:
+        """Yield the stages in order. Each is trained before the next is asked for."""
+
+    @abstractmethod
+    def open_stream(self, rate_hz: float) -> Stream:
+        """Start a video that has `rate_hz` features a second."""
+
+    def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
+        """Advance each stream by its row of `features`. An override must equal separate pushes."""
+        return [stream.push(feature) for stream, feature in zip(streams, features, strict=True)]
+
+    @classmethod
+    def import_released(cls, checkpoint: Mapping[str, Any]) -> ImportedWeights:
+        """Translate a checkpoint written by the authors' code."""
+        raise UserError("this method reads only the weights.safetensors files that `ontal-bench run` saves")

@@ -1,0 +1,43 @@
+"""MATR: Song, Kim, Cho and Kwak, "Online Temporal Action Localization with Memory-Augmented Transformer".
+
+Read `network.py` (Sections 3.1 to 3.4), `memory.py` (3.2), `objective.py` (3.5), then `stream.py`.
+Where the paper and its released code differ we follow the code; `methods/matr/README.md` lists the places.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, cast
+
+from torch import Tensor
+
+from ontal_bench.methods.interface import ImportedWeights, Instance, Method, Stage, Stream, Task
+from ontal_bench.methods.matr.config import MatrConfig
+from ontal_bench.methods.matr.network import MatrNetwork
+from ontal_bench.methods.matr.objective import Objective
+from ontal_bench.methods.matr.released import translate
+from ontal_bench.methods.matr.stream import MatrStream, StreamingNetwork, advance
+from ontal_bench.methods.training_set import TrainingSet
+
+
+class Matr(Method):
+    Config = MatrConfig
+
+    def __init__(self, config: MatrConfig, task: Task) -> None:
+        super().__init__(config, task)
+        self.network = MatrNetwork(config.model, task)
+        self._streaming: StreamingNetwork | None = None
+
+    def stages(self, data: TrainingSet) -> Iterator[Stage]:
+        objective = Objective(self.network, self.config, data, background=self.task.num_classes)
+        yield Stage("detector", self.network, self.config.training, objective.windows_per_epoch, objective)
+
+    def open_stream(self, rate_hz: float) -> MatrStream:
+        if self._streaming is None or self._streaming.is_stale():
+            self._streaming = StreamingNetwork(self.network, self.config.decoding.flag_threshold)
+        return MatrStream(self._streaming, self.config.decoding, rate_hz)
+
+    def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
+        return [steps[0] for steps in advance(cast(Sequence[MatrStream], streams), features[:, None])]
+
+    @classmethod
+    def import_released(cls, checkpoint: Mapping[str, Any]) -> ImportedWeights:
+        return translate(checkpoint)

@@ -1,0 +1,38 @@
+"""Small layers: positions, input projection and prediction heads."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ontal_bench.errors import UserError
+
+
+def sinusoids(count: int, width: int) -> Tensor:
+    """Codes of positions 0 to count - 1, (count, width), with sines and cosines interleaved."""
+    angles = torch.arange(count)[:, None] * torch.exp(-torch.arange(0, width, 2) * math.log(10000) / width)
+    return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
+
+
+def two_layer_head(inputs: int, hidden: int, outputs: int, activation: type[nn.Module] = nn.ReLU) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, hidden), activation(), nn.Linear(hidden, outputs))
+
+
+class FeatureProjection(nn.Module):
+    """One Linear for each equal part of a feature, such as its RGB and flow halves."""
+
+    def __init__(self, feature_width: int, width: int, modalities: int) -> None:
+        super().__init__()
+        if feature_width % modalities or width % modalities:
+            raise UserError(
+                f"Features of width {feature_width} and a model of width {width} cannot both be cut into "
+                f"{modalities} equal parts. Use --set model.modalities=1."
+            )
+        self.feature_width = feature_width
+        self.parts = nn.ModuleList(
+            nn.Linear(feature_width // modalities, width // modalities) for _ in range(modalities)
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        pieces = features.chunk(len(self.parts), dim=-1)
+        return torch.cat([linear(piece) for linear, piece in zip(self.parts, pieces, strict=True)], dim=-1)

@@ -1,0 +1,76 @@
+"""Non-maximum suppression for streams."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from operator import attrgetter
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import NonNegativeFloat, PositiveInt
+
+from ontal_bench.methods.interface import Instance
+from ontal_bench.methods.settings import Fraction, Settings
+
+
+class NmsSettings(Settings):
+    score_threshold: Fraction = 0.1
+    nms_iou: Fraction = 0.3
+    min_union_s: NonNegativeFloat = 1  # the released NMS of MATR and OAT floors the union at one second
+    horizon_steps: PositiveInt = 4096  # an emitted instance is forgotten this long after its end
+
+
+class OnlineNms:
+    """Per-class suppression within a step, and against what the stream has emitted."""
+
+    def __init__(self, settings: NmsSettings, rate_hz: float) -> None:
+        self._max_iou, self._horizon_steps = settings.nms_iou, settings.horizon_steps
+        self._min_score = settings.score_threshold
+        self._min_union_steps = settings.min_union_s * rate_hz
+        self._emitted: defaultdict[int, deque[Instance]] = defaultdict(deque)
+
+    def above_threshold(self, proposals: NDArray[np.floating], first_step: int) -> Iterable[tuple[int, list[Instance]]]:
+        """Each step with its proposals that score high enough.
+
+        proposals: (steps, count, [label, start, end, score]), with times counted from their own step
+        """
+        found: list[list[Instance]] = [[] for _ in proposals]
+        passing = ~(proposals[..., 3] < self._min_score)  # NaN passes, so that the harness can report it
+        for row, (label, start, end, score) in zip(
+            passing.nonzero()[0].tolist(), proposals[passing].tolist(), strict=True
+        ):
+            step = first_step + row
+            found[row].append(Instance(int(label), step + start, step + end, score))
+        return enumerate(found, first_step)
+
+    def _overlaps(self, proposal: Instance, others: Iterable[Instance]) -> bool:
+        label, start, end, _ = proposal
+        for other_label, other_start, other_end, _ in others:
+            if other_label == label and other_start < end and start < other_end:
+                union = max(max(end, other_end) - min(start, other_start), self._min_union_steps)
+                if min(end, other_end) - max(start, other_start) > self._max_iou * union:
+                    return True
+        return False
+
+    def suppress(self, proposals: Iterable[Instance]) -> list[Instance]:
+        """Greedy NMS among `proposals` alone. The survivors come best first."""
+        kept: list[Instance] = []
+        for proposal in sorted(proposals, key=attrgetter("score"), reverse=True):
+            if not self._overlaps(proposal, kept):
+                kept.append(proposal)
+        return kept
+
+    def commit(self, proposals: Iterable[Instance], step: int) -> list[Instance]:
+        """Remember and return the proposals that overlap no emitted instance of their class."""
+        fresh = []
+        for proposal in proposals:
+            emitted = self._emitted[proposal.label]
+            while emitted and emitted[0].end_step < step - self._horizon_steps:
+                emitted.popleft()
+            if not self._overlaps(proposal, reversed(emitted)):
+                emitted.append(proposal)
+                fresh.append(proposal)
+        return fresh
+
+    def commit_ended(self, proposals: Iterable[Instance], step: int) -> list[Instance]:
+        """MATR's rule: a proposal that ends in the future waits, so that a better one can replace it."""
+        return self.commit((p for p in self.suppress(proposals) if not p.end_step > step), step)

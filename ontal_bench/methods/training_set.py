@@ -1,0 +1,94 @@
+"""The training videos as a method sees them: features and instances, in steps."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ontal_bench.methods.settings import DataSettings
+
+Indices = NDArray[np.int64]
+RESIDENT_BYTES_ON_CPU = 128 * 2**20
+
+
+@dataclass(frozen=True)
+class TrainingVideo:
+    num_steps: int
+    rate_hz: float
+    instances: NDArray[np.float64]  # (count, 3): start_step, end_step, label
+    read: Callable[[Indices], NDArray[np.float32]]  # the features of some steps, (steps, width)
+
+
+class TrainingSet:
+    """Serves windows of features. A set that is too large to hold is read from disk batch by batch."""
+
+    def __init__(
+        self,
+        videos: Sequence[TrainingVideo],
+        feature_width: int,
+        settings: DataSettings,
+        prepare: Callable[[NDArray[np.float32]], Tensor],
+    ) -> None:
+        """`prepare` standardises raw features and moves them to the method's device."""
+        self.videos, self.settings, self._prepare = videos, settings, prepare
+        self.lengths = np.array([video.num_steps for video in videos])
+        self._first_rows = self.lengths.cumsum() - self.lengths
+        self._zero = torch.zeros_like(prepare(np.zeros((1, feature_width), np.float32)))
+        self.device = self._zero.device
+
+        # (videos, most instances in a video, 3). Padding is NaN, which fails every comparison.
+        self.instances = np.full((len(videos), max(1, *(len(v.instances) for v in videos)), 3), np.nan)
+        for padded, video in zip(self.instances, videos, strict=True):
+            padded[: len(video.instances)] = video.instances
+
+        on_gpu = self.device.type == "cuda"
+        room_bytes = torch.cuda.mem_get_info(self.device)[0] // 3 if on_gpu else RESIDENT_BYTES_ON_CPU
+        self._resident: Tensor | None = None
+        if (rows := int(self.lengths.sum())) * self._zero.nbytes <= room_bytes:
+            self._resident = self._zero.new_zeros(rows + 1, feature_width)  # the last row stays zero
+            for video, first in zip(videos, self._first_rows, strict=True):
+                self._resident[first : first + video.num_steps] = prepare(video.read(np.arange(video.num_steps)))
+
+    def tensor(self, values: NDArray[np.generic]) -> Tensor:
+        """Targets on the method's device, with real numbers as float32."""
+        return torch.as_tensor(values, dtype=torch.float32 if values.dtype.kind == "f" else None).to(self.device)
+
+    def draw(self, count: int, rng: np.random.Generator, tail_steps: int = 0) -> tuple[Indices, Indices]:
+        """Videos and steps, uniform over all steps, with `tail_steps` more after the end of each video."""
+        ends = (self.lengths + tail_steps).cumsum()
+        positions = rng.integers(ends[-1], size=count)
+        videos = np.searchsorted(ends, positions, side="right")
+        return videos, positions - (ends - self.lengths - tail_steps)[videos]
+
+    def read(self, videos: Indices | int, steps: Indices) -> Tensor:
+        """Features, (*steps.shape, width). Steps outside their video are zero. `videos` broadcasts."""
+        videos = np.broadcast_to(videos, steps.shape)
+        inside = (steps >= 0) & (steps < self.lengths[videos])
+        if self._resident is not None:
+            rows = np.where(inside, self._first_rows[videos] + steps, len(self._resident) - 1)
+            return torch.embedding(self._resident, self.tensor(rows))
+        features = self._zero.new_zeros(*steps.shape, self._zero.shape[1])
+        for video in np.unique(videos[inside]):
+            chosen = inside & (videos == video)
+            features[self.tensor(chosen)] = self._prepare(self.videos[video].read(steps[chosen]))
+        return features
+
+    def read_augmented(self, videos: Indices, steps: Indices, rng: np.random.Generator) -> Tensor:
+        """Augmented windows, (batch, length, width), for `videos` (batch,) and `steps` (batch, length)."""
+        features = self.read(videos[:, None], steps)
+        batch, length, width = features.shape
+        # Padding stays zero, as it is in a stream.
+        inside = ((steps >= 0) & (steps < self.lengths[videos, None]))[..., None]
+        if self.settings.blend:
+            other_videos, other_steps = self.draw(batch, rng)
+            other_steps = (other_steps[:, None] + np.arange(length)) % self.lengths[other_videos, None]
+            spans = (np.arange(length) + rng.integers(self.settings.blend_steps)) // self.settings.blend_steps
+            weights = self.settings.blend * rng.random((batch, spans[-1] + 1, 1))[:, spans] ** 2
+            features.lerp_(self.read(other_videos[:, None], other_steps), self.tensor(weights * inside))
+        if self.settings.offset_sigma:
+            offsets = rng.normal(0, self.settings.offset_sigma, (batch, 1, width))
+            features.addcmul_(self.tensor(offsets), self.tensor(inside.astype(np.float32)))
+        return features

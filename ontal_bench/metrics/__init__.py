@@ -1,0 +1,1 @@
+"""Scores of detections against ground truth. NumPy and SciPy only."""

@@ -1,0 +1,94 @@
+"""Finding the intervals that overlap, in time that grows with their number and not with its square."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ontal_bench.files.segments import Floats, Names
+
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+class Intervals(NamedTuple):
+    """Intervals meet only within a group, such as one class in one video."""
+
+    group: Indices
+    start_s: Floats
+    end_s: Floats
+
+    def take(self, rows: Indices | Mask) -> "Intervals":
+        return Intervals(self.group[rows], self.start_s[rows], self.end_s[rows])
+
+
+class Pairs(NamedTuple):
+    first: Indices
+    second: Indices
+    iou: Floats
+
+    def take(self, rows: Indices | Mask) -> "Pairs":
+        return Pairs(self.first[rows], self.second[rows], self.iou[rows])
+
+
+def positions(names: Names, order: Sequence[str]) -> Indices:
+    return np.fromiter(map({name: index for index, name in enumerate(order)}.__getitem__, names), int, len(names))
+
+
+def iou(a: Intervals, b: Intervals) -> Floats:
+    """Row by row, in ActivityNet's order of operations, so that a value on a threshold falls the same way."""
+    intersection = (np.minimum(a.end_s, b.end_s) - np.maximum(a.start_s, b.start_s)).clip(0)
+    return intersection / ((a.end_s - a.start_s) + (b.end_s - b.start_s) - intersection)
+
+
+def sort_key(group: Indices, time_s: Floats) -> NDArray[np.complex128]:
+    """NumPy orders complex numbers by real part and then imaginary part: two exact keys in one array."""
+    return group + 1j * time_s
+
+
+def overlapping_pairs(a: Intervals, b: Intervals) -> Pairs:
+    """Every pair with a positive IoU. Reversed and empty intervals overlap nothing."""
+    a_rows, b_rows = _starts_inside(a, b, include_equal=True)
+    more_b_rows, more_a_rows = _starts_inside(b, a, include_equal=False)
+    first, second = np.concatenate([a_rows, more_a_rows]), np.concatenate([b_rows, more_b_rows])
+    return Pairs(first, second, iou(a.take(first), b.take(second)))
+
+
+def _starts_inside(outer: Intervals, inner: Intervals, include_equal: bool) -> tuple[Indices, Indices]:
+    keys = sort_key(inner.group, inner.start_s)
+    proper = np.flatnonzero(inner.end_s > inner.start_s)
+    order = proper[keys[proper].argsort()]
+    keys = keys[order]
+    low = keys.searchsorted(sort_key(outer.group, outer.start_s), side="left" if include_equal else "right")
+    counts = (keys.searchsorted(sort_key(outer.group, outer.end_s)) - low).clip(0)
+    within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    return np.repeat(np.arange(len(counts)), counts), order[np.repeat(low, counts) + within]
+
+
+def repeats_earlier(intervals: Intervals, rank: Indices, max_iou: float) -> Mask:
+    """Which intervals have an IoU above `max_iou` with one of their group that has a lower `rank`."""
+    keys = sort_key(intervals.group, intervals.start_s)
+    order = keys.argsort()
+    ordered, keys, rank = intervals.take(order), keys[order], rank[order]
+    # Two intervals with such an IoU start within this distance of each other.
+    reach_s = (ordered.end_s - ordered.start_s) * (1 / max_iou - 1) * (1 + 1e-9)
+    low = keys.searchsorted(sort_key(ordered.group, ordered.start_s - reach_s))
+    high = keys.searchsorted(sort_key(ordered.group, ordered.start_s + reach_s), side="right")
+
+    # Look at ever more distant neighbours, for the intervals not yet settled. In a crowd most settle at
+    # once, which avoids comparing all with all.
+    repeated = np.zeros(len(order), bool)
+    open_rows, nearest = np.flatnonzero((reach_s > 0) & (high - low > 1)), 1
+    while open_rows.size:
+        distances = np.arange(nearest, nearest + min(nearest, max(1, len(order) // open_rows.size)))
+        others = open_rows[:, None] + np.concatenate([-distances, distances])
+        inside = (others >= low[open_rows, None]) & (others < high[open_rows, None])
+        rows, others = open_rows[inside.nonzero()[0]], others[inside]
+        earlier = (rank[others] < rank[rows]) & (reach_s[others] > 0)
+        rows, others = rows[earlier], others[earlier]
+        repeated[rows[iou(ordered.take(rows), ordered.take(others)) > max_iou]] = True
+        nearest = int(distances[-1]) + 1
+        has_more = (open_rows - nearest >= low[open_rows]) | (open_rows + nearest < high[open_rows])
+        open_rows = open_rows[has_more & ~repeated[open_rows]]
+    return repeated[order.argsort()]

@@ -1,0 +1,1 @@
+"""Scoring under a named protocol, and the records that hold the outcome."""

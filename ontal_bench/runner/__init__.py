@@ -1,0 +1,1 @@
+"""Puts the stages together: runs, stored weights and timings."""

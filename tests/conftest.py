@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+REAL_DATA = os.environ.get("ONTAL_DATA")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Tests see neither the user's cache nor their data root, and write nothing into the checkout."""
+    monkeypatch.setenv("ONTAL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("ONTAL_DATA", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data_root(pytestconfig):
+    if not REAL_DATA:
+        pytest.skip("needs ONTAL_DATA")
+    return (pytestconfig.invocation_params.dir / REAL_DATA).resolve()
+
+
+@pytest.fixture(scope="session")
+def formats(data_root):
+    """Other projects' annotation and prediction files, in a folder beside the data root."""
+    if not (folder := data_root.parent / "formats").is_dir():
+        pytest.skip("needs a formats/ folder beside ONTAL_DATA")
+    return Path(folder)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    return request.param
