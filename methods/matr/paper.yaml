@@ -21,11 +21,6 @@ loss:
   anticipation_steps: 16
   focal_alpha: 0.25
   focal_gamma: 2
-  class_weight: 1
-  region_weight: 1
-  offset_weight: 1
-  diou_weight: 1
-  flag_weight: 1
 training:
   sampling: consecutive
   epochs: 100

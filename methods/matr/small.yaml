@@ -1,40 +1,34 @@
-# The same method, sized and tuned for two CPU cores. README.md gives the reasons.
-_base_: paper.yaml
-data:
-  standardize: true
-  blend: 0.6
-  offset_sigma: 0.5
+# The same method, sized and tuned for two CPU cores.
+_base_: ../small-recipe.yaml
 model:
+  modalities: 1
   width: 64
   feedforward_width: 128
   encoder_layers: 2
   encoder_heads: 4
   decoder_layers: 2
+  decoder_heads: 4
   dropout: 0
-  segment_steps: 32
-  queries: 4
   xavier: true
+  segment_steps: 32
+  memory_segments: 7
+  memory_stride: 2
+  queries: 4
+  use_flag: true
+  split_queries: true
+  query_positions: true
 loss:
   detection_steps: 8
   anticipation_steps: 8
+  focal_alpha: 0.25
+  focal_gamma: 2
   class_weight: 10
 training:
   sampling: shuffled
   updates: 8000
-  epochs: null
-  batch_size: 32
-  optimizer: adamw
-  weight_decay: 0.05
-  clip_norm: 1
-  schedule: cosine
-  learning_rate: 2.0e-3
-  warmup_fraction: 0.1
 decoding:
   flush_steps: 8
 
 datasets:
-  _delete_: true
   demo:
     training: {updates: 1500}
-  thumos14-actionness:
-    data: {blend: 0, offset_sigma: 0}

@@ -1,6 +1,6 @@
 """One reader per way of laying out a dataset. docs/datasets.md lists the files of each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -29,7 +29,7 @@ class Contents:
     annotations: Annotations
     train: list[str]
     test: list[str]
-    features: dict[str, tuple[Path, ...]]  # of the videos that have them
+    features: Mapping[str, tuple[Path, ...]]  # of the videos that have them
     clock: Callable[[str, int], Clock]  # from a video's name and its number of steps
     feature_name: str = "features/{}.npy"  # for messages
 

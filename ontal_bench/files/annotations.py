@@ -141,7 +141,7 @@ def _read_thumos14_folder(folder: Path) -> Records:
     """One file per class and subset, here or one folder down, with `video start end` on each line."""
     files = sorted([*folder.glob("[!.]*.txt"), *folder.glob("*/[!.]*.txt")])
     columns: dict[str, list[Any]] = {"video": [], "label": [], "start": [], "end": []}
-    places, seen = [], set()
+    places, seen = list[str](), set()
     for file in files:
         if not (name := THUMOS14_TEXT_FILE.fullmatch(file.name)):
             continue

@@ -23,7 +23,7 @@ def read_predictions(path: Path) -> Detections:
         records = _from_json(parse_json(text, path), path)
     else:
         records = parse_csv(text, path) or parse_plain(text, path, THUMOS_TEXT, MATR_TEXT)
-    columns = [records.names("video"), records.labels(), *map(records.numbers, ("start", "end", "score"))]
+    columns: list[Any] = [records.names("video"), records.labels(), *map(records.numbers, ("start", "end", "score"))]
     is_online = not columns[0] or any(time not in (None, "") for time in records.columns.get("emitted_at", ()))
     return Detections.from_columns(*columns, records.numbers("emitted_at") if is_online else None)
 

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from torch import Tensor, nn
 
 from ontal_bench.errors import UserError
+from ontal_bench.methods.parts.cuda_graphs import Graphed
 from ontal_bench.methods.settings import MethodConfig, Optimization
 from ontal_bench.methods.training_set import TrainingSet
 
@@ -44,6 +45,20 @@ class Stream(ABC):
         return [self.push(feature) for feature in features]
 
 
+class BatchedStream(Stream):
+    """A stream written once, for any number of steps."""
+
+    def push(self, feature: Tensor) -> list[Instance]:
+        return self.replay(feature[None])[0]
+
+    @abstractmethod
+    def replay(self, features: Tensor) -> list[list[Instance]]: ...
+
+    def flush(self, feature: Tensor, steps: int) -> list[Instance]:
+        """For `finish`: all that is emitted while `feature` is repeated after the video's end."""
+        return [instance for found in self.replay(feature.expand(steps, -1)) for instance in found] if steps else []
+
+
 @dataclass(frozen=True)
 class Stage:
     """One resumable part of training."""
@@ -55,10 +70,11 @@ class Stage:
     # The weighted loss terms of an update, given its number. All randomness must come from the generator
     # passed in or from torch's, which are both seeded per update: that makes a resumed run exact.
     losses: Callable[[int, np.random.Generator], dict[str, Tensor]]
+    learning_rate_scales: Mapping[nn.Module, float] = field(default_factory=dict)  # for parts of `module`
 
     @property
     def updates_per_epoch(self) -> int:
-        return max(1, -(-self.samples_per_epoch // self.optimization.batch_size))
+        return self.optimization.updates_per_epoch(self.samples_per_epoch)
 
     @property
     def updates(self) -> int:
@@ -81,6 +97,8 @@ class Method(nn.Module, ABC):
         super().__init__()
         self.config = config
         self.task = task
+        self._derived: dict[object, Any] = {}
+        self._derived_from: object = None
 
     @abstractmethod
     def stages(self, data: TrainingSet) -> Iterator[Stage]:
@@ -93,6 +111,23 @@ class Method(nn.Module, ABC):
     def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
         """Advance each stream by its row of `features`. An override must equal separate pushes."""
         return [stream.push(feature) for stream, feature in zip(streams, features, strict=True)]
+
+    def derived(self, key: object, build: Callable[[], Any]) -> Any:
+        """What `build` makes from the weights, shared by all streams until the weights change, move or are cast."""
+        weights = [(parameter.data_ptr(), parameter._version) for parameter in self.parameters()]
+        if weights != self._derived_from:
+            self._derived, self._derived_from = {}, weights
+        if key not in self._derived:
+            self._derived[key] = build()
+        return self._derived[key]
+
+    def train(self, mode: bool = True) -> Self:
+        self._derived = {}  # fused optimisers change weights without raising their version
+        return super().train(mode)
+
+    def graphed(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """A bound method of one of the networks, which on a GPU runs as a CUDA graph. See `Graphed`."""
+        return self.derived(function, lambda: Graphed(function))
 
     @classmethod
     def import_released(cls, checkpoint: Mapping[str, Any]) -> ImportedWeights:

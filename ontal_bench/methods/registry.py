@@ -61,7 +61,7 @@ def find_method(name: str) -> Entry:
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested sections as dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
@@ -73,8 +73,9 @@ def _problems(error: ValidationError, config: type[BaseModel]) -> Iterator[str]:
         if problem["type"] == "extra_forbidden":
             section: Any = config
             for name in problem["loc"][:-1]:
-                section = section.model_fields[name].annotation
-            yield f"{key} is not a setting (choose from: {some(section.model_fields, 99)})"
+                section = getattr(getattr(section, "model_fields", {}).get(name), "annotation", None)
+            choices = some(getattr(section, "model_fields", ()), 99)
+            yield f"{key} is not a setting" + (f" (choose from: {choices})" if choices else "")
         else:
             value = "" if isinstance(problem["input"], dict) else f" = {problem['input']!r}"
             yield f"{key}{value}: {problem['msg'].removeprefix('Value error, ')}"

@@ -7,12 +7,14 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
 )
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(BaseModel):
@@ -21,15 +23,43 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+class TransformerSettings(Settings):
+    width: PositiveInt
+    feedforward_width: PositiveInt
+    heads: PositiveInt
+    dropout: Fraction
+
+    @model_validator(mode="after")
+    def _width_divides(self) -> Self:
+        if self.width % 2 or self.width % self.heads:
+            raise ValueError("width must be a multiple of 2 and of heads")
+        return self
+
+
+class EncoderDecoderSettings(Settings):
+    modalities: PositiveInt  # equal parts of a feature that are projected separately
+    width: PositiveInt  # D
+    feedforward_width: PositiveInt
+    encoder_layers: NonNegativeInt
+    encoder_heads: PositiveInt
+    decoder_layers: PositiveInt
+    decoder_heads: PositiveInt
+    dropout: Fraction
+    xavier: bool  # independent Xavier weights, where the released layers start as copies of one another
+
+    @model_validator(mode="after")
+    def _width_divides(self) -> Self:
+        if self.width % 4 or self.width % self.encoder_heads or self.width % self.decoder_heads:
+            raise ValueError("width must be a multiple of 4, of encoder_heads and of decoder_heads")
+        return self
+
+
 class DataSettings(Settings):
     standardize: bool = False  # per feature value, with the statistics of the training videos
     blend: Fraction = 0  # mix in another window at weight blend * u^2, u uniform
     blend_steps: PositiveInt = 6  # u is redrawn this often
     offset_sigma: NonNegativeFloat = 0  # one Gaussian offset per window
-
-    @property
-    def augments(self) -> bool:
-        return self.blend > 0 or self.offset_sigma > 0
+    min_augmented_width: PositiveInt = 16  # narrower features have no redundancy, and noise would erase them
 
 
 class Optimization(Settings):
@@ -42,17 +72,23 @@ class Optimization(Settings):
     learning_rate: PositiveFloat = 1e-3  # the peak
     weight_decay: NonNegativeFloat = 0
     clip_norm: PositiveFloat | None = None
-    schedule: Literal["cosine", "warm-restarts"] = "cosine"
+    betas: tuple[Share, Share] = (0.9, 0.999)
+    schedule: Literal["cosine", "damped-cosine", "steps", "warm-restarts"] = "cosine"
+    schedule_stretch: Annotated[float, Field(ge=1)] = 1  # above 1, training stops before the cosine has fallen
     floor_learning_rate: NonNegativeFloat = 0
-    warmup_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.1  # of the run, or of each cycle
+    warmup_fraction: Share = 0.1  # of the schedule, or of each cycle
     cycle_epochs: PositiveInt = 10
     cycle_decay: Fraction = 1
+    average_decay: Share | None = None  # if set, the stage ends with this moving average of its weights
 
     @model_validator(mode="after")
     def _has_a_length(self) -> Self:
         if self.updates is None and self.epochs is None:
             raise ValueError("give `updates` or `epochs`")
         return self
+
+    def updates_per_epoch(self, samples: int) -> int:
+        return max(1, -(-samples // self.batch_size))
 
 
 class MethodConfig(Settings):

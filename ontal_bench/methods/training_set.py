@@ -1,6 +1,6 @@
 """The training videos as a method sees them: features and instances, in steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +34,9 @@ class TrainingSet:
     ) -> None:
         """`prepare` standardises raw features and moves them to the method's device."""
         self.videos, self.settings, self._prepare = videos, settings, prepare
+        self.augments = feature_width >= settings.min_augmented_width and bool(settings.blend or settings.offset_sigma)
         self.lengths = np.array([video.num_steps for video in videos])
+        self.num_steps = int(self.lengths.sum())
         self._first_rows = self.lengths.cumsum() - self.lengths
         self._zero = torch.zeros_like(prepare(np.zeros((1, feature_width), np.float32)))
         self.device = self._zero.device
@@ -47,8 +49,8 @@ class TrainingSet:
         on_gpu = self.device.type == "cuda"
         room_bytes = torch.cuda.mem_get_info(self.device)[0] // 3 if on_gpu else RESIDENT_BYTES_ON_CPU
         self._resident: Tensor | None = None
-        if (rows := int(self.lengths.sum())) * self._zero.nbytes <= room_bytes:
-            self._resident = self._zero.new_zeros(rows + 1, feature_width)  # the last row stays zero
+        if self.num_steps * self._zero.nbytes <= room_bytes:
+            self._resident = self._zero.new_zeros(self.num_steps + 1, feature_width)  # the last row stays zero
             for video, first in zip(videos, self._first_rows, strict=True):
                 self._resident[first : first + video.num_steps] = prepare(video.read(np.arange(video.num_steps)))
 
@@ -58,18 +60,36 @@ class TrainingSet:
 
     def draw(self, count: int, rng: np.random.Generator, tail_steps: int = 0) -> tuple[Indices, Indices]:
         """Videos and steps, uniform over all steps, with `tail_steps` more after the end of each video."""
-        ends = (self.lengths + tail_steps).cumsum()
-        positions = rng.integers(ends[-1], size=count)
-        videos = np.searchsorted(ends, positions, side="right")
-        return videos, positions - (ends - self.lengths - tail_steps)[videos]
+        return self.locate(rng.integers(self.num_steps + tail_steps * len(self.videos), size=count), tail_steps)
+
+    def draw_clips(self, count: int, length: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
+        """Videos, and consecutive steps, (count, length). A clip runs past the end only of a shorter video."""
+        videos, middles = self.draw(count, rng)
+        firsts = np.minimum(middles - length // 2, self.lengths[videos] - length).clip(0)
+        return videos, firsts[:, None] + np.arange(length)
+
+    def new_generator(self) -> np.random.Generator:
+        """For randomness while a stage is set up. It is seeded from torch, which the training loop seeds."""
+        return np.random.default_rng(int(torch.randint(2**62, ())))
+
+    def locate(self, rows: Indices, tail_steps: int = 0) -> tuple[Indices, Indices]:
+        """The inverse of `rows`."""
+        firsts = self._first_rows + tail_steps * np.arange(len(self.videos))
+        videos = firsts.searchsorted(rows, side="right") - 1
+        return videos, rows - firsts[videos]
+
+    def inside(self, videos: Indices | int, steps: Indices) -> NDArray[np.bool_]:
+        return (steps >= 0) & (steps < self.lengths[videos])
+
+    def rows(self, videos: Indices | int, steps: Indices) -> Indices:
+        """Rows in a table of all steps of all videos, which has one last row for steps outside a video."""
+        return np.where(self.inside(videos, steps), self._first_rows[videos] + steps, self.num_steps)
 
     def read(self, videos: Indices | int, steps: Indices) -> Tensor:
         """Features, (*steps.shape, width). Steps outside their video are zero. `videos` broadcasts."""
-        videos = np.broadcast_to(videos, steps.shape)
-        inside = (steps >= 0) & (steps < self.lengths[videos])
         if self._resident is not None:
-            rows = np.where(inside, self._first_rows[videos] + steps, len(self._resident) - 1)
-            return torch.embedding(self._resident, self.tensor(rows))
+            return torch.embedding(self._resident, self.tensor(self.rows(videos, steps)))
+        videos, inside = np.broadcast_to(videos, steps.shape), self.inside(videos, steps)
         features = self._zero.new_zeros(*steps.shape, self._zero.shape[1])
         for video in np.unique(videos[inside]):
             chosen = inside & (videos == video)
@@ -79,9 +99,11 @@ class TrainingSet:
     def read_augmented(self, videos: Indices, steps: Indices, rng: np.random.Generator) -> Tensor:
         """Augmented windows, (batch, length, width), for `videos` (batch,) and `steps` (batch, length)."""
         features = self.read(videos[:, None], steps)
+        if not self.augments:
+            return features
         batch, length, width = features.shape
         # Padding stays zero, as it is in a stream.
-        inside = ((steps >= 0) & (steps < self.lengths[videos, None]))[..., None]
+        inside = self.inside(videos[:, None], steps)[..., None]
         if self.settings.blend:
             other_videos, other_steps = self.draw(batch, rng)
             other_steps = (other_steps[:, None] + np.arange(length)) % self.lengths[other_videos, None]
@@ -92,3 +114,9 @@ class TrainingSet:
             offsets = rng.normal(0, self.settings.offset_sigma, (batch, 1, width))
             features.addcmul_(self.tensor(offsets), self.tensor(inside.astype(np.float32)))
         return features
+
+    def chunks(self, video: int, rng: np.random.Generator, chunk_steps: int = 256) -> Iterator[Tensor]:
+        """A whole video in order, augmented, for a stage that runs an earlier one over the training videos."""
+        for first in range(0, self.lengths[video], chunk_steps):
+            steps = np.arange(first, min(first + chunk_steps, self.lengths[video]))
+            yield self.read_augmented(np.array([video]), steps[None], rng)[0]

@@ -47,7 +47,8 @@ class Matcher:
         self._intervals = self._grouped(self.detections, self.video * len(self.classes) + self.label)
         true_intervals = self._grouped(self.truth, self.truth_video * len(self.classes) + self.truth_label)
         pairs = overlapping_pairs(self._intervals, true_intervals)
-        self._pairs = pairs.take(np.lexsort((pairs.second, -pairs.iou, pairs.first)))  # best overlap first
+        # Best overlap first. Of equal ones the later instance, as ActivityNet's reversed sort has it.
+        self._pairs = pairs.take(np.lexsort((-pairs.second, -pairs.iou, pairs.first)))
 
         self._excused = np.zeros(len(detections), bool)
         if ignored is not None:

@@ -77,7 +77,7 @@ def _from_step_labels(annotations: Annotations, frames_per_step: int) -> Segment
         )
     rows = []
     for video in sorted(set(instances.video)):
-        facts, runs = annotations.videos[video], []
+        facts, runs = annotations.videos[video], list[list[Any]]()
         step_s = frames_per_step / (facts.fps or 1)
         last = np.inf if facts.frames is None else facts.frames // frames_per_step
         for _, label, start_s, end_s in sorted(instances.take(is_in(instances.video, [video])).rows()):

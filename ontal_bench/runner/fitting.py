@@ -9,7 +9,7 @@ from ontal_bench.methods.interface import Task
 from ontal_bench.methods.registry import Entry
 from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
-from ontal_bench.training.loop import seed_everything
+from ontal_bench.training.updater import seed_everything
 
 STATISTICS_STEPS = 4096
 

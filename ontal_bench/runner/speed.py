@@ -21,7 +21,7 @@ from ontal_bench.methods.interface import Task
 from ontal_bench.methods.registry import find_method
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
 from ontal_bench.runner.hardware import choose_device, choose_dtype, describe_hardware
-from ontal_bench.training.loop import Updater, repeatable, seed_everything
+from ontal_bench.training.updater import Updater, repeatable, seed_everything
 
 FORMAT_VERSION = 1
 VIDEO_STEPS = 2048

@@ -3,59 +3,26 @@
 import csv
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ontal_bench.errors import UserError
-from ontal_bench.methods.interface import Method, Stage
+from ontal_bench.methods.interface import Method
 from ontal_bench.methods.training_set import TrainingSet
 from ontal_bench.progress import note, progress
 from ontal_bench.storage import atomic, require_format
 from ontal_bench.training.schedule import learning_rate
+from ontal_bench.training.updater import Updater, repeatable, seed_everything
 
 FORMAT_VERSION = 1
 RESUME_FILE = "resume.pt"
 LOG_EVERY_UPDATES = 20
 MIN_SAVE_INTERVAL_S = 5
 MAX_SHARE_SPENT_SAVING = 0.02
-
-
-def seed_everything(*key: int) -> np.random.Generator:
-    """Seed torch from `key`, and return a NumPy generator seeded from it too."""
-    rng = np.random.default_rng(key)
-    torch.default_generator.manual_seed(torch_seed := int(rng.integers(2**63)))
-    if torch.cuda.is_initialized():
-        torch.cuda.manual_seed_all(torch_seed)
-    return rng
-
-
-class Updater:
-    """One stage's optimiser, and the step that it takes."""
-
-    def __init__(self, stage: Stage, bfloat16: bool = False) -> None:
-        self.stage, self.bfloat16, settings = stage, bfloat16, stage.optimization
-        self.parameters = [parameter for parameter in stage.module.parameters() if parameter.requires_grad]
-        optimizer = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-        self.optimizer = optimizer(self.parameters, weight_decay=settings.weight_decay, fused=True)
-
-    def __call__(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate(self.stage, update)
-        with torch.autocast(self.parameters[0].device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
-            terms = self.stage.losses(update, rng)
-        self.optimizer.zero_grad()
-        (total := torch.stack(list(terms.values())).sum()).backward()
-        if (clip_norm := self.stage.optimization.clip_norm) is not None:
-            torch.nn.utils.clip_grad_norm_(self.parameters, clip_norm, foreach=True)
-        self.optimizer.step()
-        return {name: value.detach() for name, value in ({"loss": total} | terms).items()}
 
 
 class LossLog:
@@ -115,8 +82,7 @@ def _train_stage(
 ) -> None:
     stage, (seed, index) = updater.stage, key
     if saved:
-        stage.module.load_state_dict(saved["module"])
-        updater.optimizer.load_state_dict(saved["optimizer"])
+        updater.load_state_dict(saved["updater"])
     first = saved.get("update", 0)
     log = LossLog(folder / f"losses-{stage.name}.csv", keep_bytes=saved.get("log_bytes", 0))
     saved.clear()  # it is as large as three copies of the weights
@@ -137,12 +103,12 @@ def _train_stage(
                     "seconds": now - started,
                     "log_bytes": log.path.stat().st_size,
                     "method": method.state_dict(),
-                    "module": stage.module.state_dict(),  # tensors shared with the method are stored once
-                    "optimizer": updater.optimizer.state_dict(),
+                    "updater": updater.state_dict(),  # tensors shared with the method are stored once
                 }
                 with atomic(folder / RESUME_FILE) as scratch, scratch.open("wb") as file:
                     torch.save(state, file)
                 next_save = now + max(MIN_SAVE_INTERVAL_S, (time.monotonic() - now) / MAX_SHARE_SPENT_SAVING)
+    updater.finish()
 
 
 def _read_resume_file(path: Path) -> dict[str, Any]:
@@ -153,18 +119,3 @@ def _read_resume_file(path: Path) -> dict[str, Any]:
     except Exception as error:  # torch raises many types for a damaged file
         raise UserError(f"{path} is damaged. Delete it to train this run from the start.") from error
     return require_format(state, FORMAT_VERSION, path)
-
-
-@contextmanager
-def repeatable(device: torch.device) -> Iterator[None]:
-    """Some CUDA kernels add in any order unless told not to. The CPU's kernels here never do."""
-    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
-        yield
-        return
-    torch.use_deterministic_algorithms(True)
-    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
-    try:
-        yield
-    finally:
-        torch.use_deterministic_algorithms(False)
-        torch.utils.deterministic.fill_uninitialized_memory = True  # type: ignore[attr-defined]

@@ -24,16 +24,16 @@ class Matr(Method):
     def __init__(self, config: MatrConfig, task: Task) -> None:
         super().__init__(config, task)
         self.network = MatrNetwork(config.model, task)
-        self._streaming: StreamingNetwork | None = None
 
     def stages(self, data: TrainingSet) -> Iterator[Stage]:
         objective = Objective(self.network, self.config, data, background=self.task.num_classes)
         yield Stage("detector", self.network, self.config.training, objective.windows_per_epoch, objective)
 
     def open_stream(self, rate_hz: float) -> MatrStream:
-        if self._streaming is None or self._streaming.is_stale():
-            self._streaming = StreamingNetwork(self.network, self.config.decoding.flag_threshold)
-        return MatrStream(self._streaming, self.config.decoding, rate_hz)
+        streaming = self.derived(
+            "streaming", lambda: StreamingNetwork(self.network, self.config.decoding.flag_threshold)
+        )
+        return MatrStream(streaming, self.config.decoding, rate_hz)
 
     def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
         return [steps[0] for steps in advance(cast(Sequence[MatrStream], streams), features[:, None])]

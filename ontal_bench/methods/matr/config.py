@@ -1,22 +1,14 @@
 """MATR's settings. The presets in `methods/matr/` hold the values; the paper's symbols are in comments."""
 
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ontal_bench.methods.parts.nms import NmsSettings
-from ontal_bench.methods.settings import Fraction, MethodConfig, Optimization, Settings
+from ontal_bench.methods.settings import EncoderDecoderSettings, Fraction, MethodConfig, Optimization, Settings
 
 
-class MatrModel(Settings):
-    modalities: PositiveInt  # equal parts of a feature that are projected separately
-    width: PositiveInt  # D
-    feedforward_width: PositiveInt
-    encoder_layers: NonNegativeInt  # 0: no segment encoder
-    encoder_heads: PositiveInt
-    decoder_layers: PositiveInt
-    decoder_heads: PositiveInt
-    dropout: Fraction
+class MatrModel(EncoderDecoderSettings):
     segment_steps: PositiveInt  # Ls
     memory_segments: NonNegativeInt  # Lm
     memory_stride: PositiveInt  # 2: the paper's 50% sampling
@@ -24,13 +16,6 @@ class MatrModel(Settings):
     use_flag: bool
     split_queries: bool
     query_positions: bool
-    xavier: bool
-
-    @model_validator(mode="after")
-    def _width_divides(self) -> Self:
-        if self.width % 4 or self.width % self.encoder_heads or self.width % self.decoder_heads:
-            raise ValueError("width must be a multiple of 4, of encoder_heads and of decoder_heads")
-        return self
 
     @property
     def regions(self) -> int:
@@ -47,15 +32,15 @@ class MatrLoss(Settings):
     anticipation_steps: NonNegativeInt  # Ta
     focal_alpha: NonNegativeFloat
     focal_gamma: NonNegativeFloat
-    class_weight: NonNegativeFloat
-    region_weight: NonNegativeFloat
-    offset_weight: NonNegativeFloat
-    diou_weight: NonNegativeFloat
-    flag_weight: NonNegativeFloat
+    class_weight: NonNegativeFloat = 1
+    region_weight: NonNegativeFloat = 1
+    offset_weight: NonNegativeFloat = 1
+    diou_weight: NonNegativeFloat = 1
+    flag_weight: NonNegativeFloat = 1
 
 
 class MatrDecoding(NmsSettings):
-    flag_threshold: Fraction  # theta
+    flag_threshold: Fraction = 0.5  # theta
     flush_steps: NonNegativeInt  # zero features that `finish` appends, so that a last action can end
 
 

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from ontal_bench.methods.interface import Task
 from ontal_bench.methods.matr.config import MatrModel
 from ontal_bench.methods.matr.memory import EMPTY_AGE
-from ontal_bench.methods.parts.attention import Context
-from ontal_bench.methods.parts.layers import FeatureProjection, sinusoids, two_layer_head
-from ontal_bench.methods.parts.transformer import Decoder, Encoder, LayerShape, xavier_initialize
+from ontal_bench.methods.parts.attention import Context, LayerShape
+from ontal_bench.methods.parts.layers import FeatureProjection, at_least_float32, sinusoids, two_layer_head
+from ontal_bench.methods.parts.transformer import Decoder, Encoder, xavier_initialize
 
 
 class Outputs(NamedTuple):
@@ -33,9 +33,6 @@ class Outputs(NamedTuple):
         """Start and end in steps from the newest step, (batch, N, 2). Eq. 1, and Eq. 2 with a minus."""
         region, offset = self.chosen_start()
         return -segment_steps * torch.stack([region + offset, self.end_offset], dim=-1)
-
-    def at_least_float32(self) -> "Outputs":
-        return Outputs(*(output.to(torch.promote_types(output.dtype, torch.float32)) for output in self))
 
 
 class MatrNetwork(nn.Module):
@@ -65,8 +62,7 @@ class MatrNetwork(nn.Module):
         self.start_head = two_layer_head(width, width, shape.regions, nn.Tanh)
         self.end_head = two_layer_head(width, width, 1, nn.Tanh)
         if shape.xavier:
-            for stack in filter(None, (self.encoder, self.end_decoder, self.start_decoder)):
-                xavier_initialize(stack)
+            xavier_initialize(self)
 
         # Positions count backwards: the flag token, which comes last, is 0.
         tokens = shape.segment_steps + (self.flag_token is not None)
@@ -92,9 +88,7 @@ class MatrNetwork(nn.Module):
         memory = torch.cat([stored, segments[:, None, :: self.shape.memory_stride]], dim=1).detach()
         codes = torch.broadcast_tensors(self.age_codes[ages][:, :, None], self.step_codes)  # Supplement A
         context = Context((memory + torch.cat(codes, dim=-1)).flatten(1, 2), memory.flatten(1, 2))
-        # Under dropout every window needs its own copy of the queries.
-        copies = len(segments) if self.training and self.shape.dropout else 1
-        return self.decode(self.queries.expand(copies, -1, -1), encoded, flag_logit, repeat(context))
+        return self.decode(encoded, flag_logit, repeat(context))
 
     def with_flag_token(self, segments: Tensor) -> Tensor:
         if self.flag_token is None:
@@ -111,22 +105,14 @@ class MatrNetwork(nn.Module):
         return tokens[:, : self.shape.segment_steps], self.flag_head(summary)[:, 0]
 
     def decode(
-        self,
-        queries: Tensor,
-        encoded: Tensor,
-        flag_logit: Tensor,
-        memory: Iterable[Context],
-        attended: Tensor | None = None,
+        self, encoded: Tensor, flag_logit: Tensor, memory: Iterable[Context], attended: Tensor | None = None
     ) -> Outputs:
         """Find ends in the encoded segment, then their starts in `memory`, one context per layer."""
         segment = Context(encoded + self.segment_positions[: self.shape.segment_steps], encoded)
         positions, count = self.query_positions, self.shape.queries
-        ends = self.end_decoder(queries, repeat(segment), positions, attended)
+        ends = self.end_decoder(self.queries, repeat(segment), positions, attended)
         starts = self.start_decoder(ends, memory, positions)
-        return Outputs(
-            class_logits=self.class_head(torch.cat([ends[:, :count], starts[:, :count]], dim=-1)),
-            region_logits=self.region_head(starts[:, -count:]),
-            start_offsets=self.start_head(starts[:, -count:]),
-            end_offset=self.end_head(ends[:, -count:])[..., 0],
-            flag_logit=flag_logit,
-        ).at_least_float32()
+        class_logits = self.class_head(torch.cat([ends[:, :count], starts[:, :count]], dim=-1))
+        region_logits, start_offsets = self.region_head(starts[:, -count:]), self.start_head(starts[:, -count:])
+        end_offset = self.end_head(ends[:, -count:])[..., 0]
+        return Outputs(*map(at_least_float32, (class_logits, region_logits, start_offsets, end_offset, flag_logit)))

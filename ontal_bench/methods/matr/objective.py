@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from ontal_bench.methods.matr.config import MatrConfig
 from ontal_bench.methods.matr.memory import EMPTY, TrainingQueues, sampled_offsets, slot_ages
 from ontal_bench.methods.matr.network import MatrNetwork, Outputs
-from ontal_bench.methods.parts.losses import distance_iou_loss, signed_iou, softmax_focal
+from ontal_bench.methods.parts.losses import distance_iou_loss, masked_mean, signed_iou, softmax_focal
 from ontal_bench.methods.training_set import Indices, TrainingSet
 
 FLAG_IOU = 0.01
@@ -72,7 +72,6 @@ def loss_terms(outputs: Outputs, targets: Targets, config: MatrConfig) -> dict[s
     labels = targets.labels.gather(1, assigned)
     true_intervals = targets.intervals.gather(1, assigned[..., None].expand(-1, -1, 2))
     matched = labels < outputs.class_logits.shape[-1] - 1
-    share = matched / matched.sum().clamp(min=1)  # weights for a mean over the matched queries
 
     true_start, true_end = (-true_intervals / segment_steps).unbind(-1)  # in segments back from the step
     true_region = true_start.floor().clamp(0, config.model.regions - 1)
@@ -86,9 +85,9 @@ def loss_terms(outputs: Outputs, targets: Targets, config: MatrConfig) -> dict[s
 
     terms = {
         "class": loss.class_weight * class_focal.mean(),
-        "region": loss.region_weight * (share * region_focal).sum(),
-        "offset": loss.offset_weight * (share * offset_l1).sum(),
-        "diou": loss.diou_weight * (share * diou).sum(),
+        "region": loss.region_weight * masked_mean(region_focal, matched),
+        "offset": loss.offset_weight * masked_mean(offset_l1, matched),
+        "diou": loss.diou_weight * masked_mean(diou, matched),
     }
     if config.model.use_flag:
         terms["flag"] = loss.flag_weight * F.binary_cross_entropy_with_logits(outputs.flag_logit, targets.flags)
@@ -140,7 +139,7 @@ class Objective:
         segment_steps = steps[:, None] + np.arange(1 - shape.segment_steps, 1)
         wanted = np.column_stack([stored_steps.reshape(len(steps), -1), segment_steps])
         sizes = [wanted.shape[1] - shape.segment_steps, shape.segment_steps]
-        if self.config.training.sampling == "consecutive" and not data.settings.augments:
+        if self.config.training.sampling == "consecutive" and not data.augments:
             distinct, rows = np.unique(wanted, return_inverse=True)  # overlapping windows share projections
             projected = project(data.read(int(videos[0]), distinct))
             stored, segments = (F.embedding(part, projected) for part in data.tensor(rows).split(sizes, 1))

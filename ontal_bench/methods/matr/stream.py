@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ontal_bench.methods.interface import Instance, Stream
+from ontal_bench.methods.interface import BatchedStream, Instance
 from ontal_bench.methods.matr.config import MatrDecoding
 from ontal_bench.methods.matr.memory import StreamMemory
 from ontal_bench.methods.matr.network import MatrNetwork, Outputs
@@ -29,7 +29,6 @@ class StreamingNetwork:
     @torch.no_grad()
     def __init__(self, network: MatrNetwork, flag_threshold: float) -> None:
         self.network, self.flag_threshold = network, flag_threshold
-        self._weights_seen = self._weights_now()
         self._memory_attentions = [layer.cross_attention for layer in network.start_decoder]
         self._encode, self._decode = Graphed(self._encode_windows), Graphed(self._decode_with_memory)
 
@@ -48,13 +47,6 @@ class StreamingNetwork:
         self._flag_row = None if network.flag_token is None else self._rows(network.flag_token)
         self._window_parts = 1 if network.encoder is None else 4
         self._memory_parts = torch.arange(self._window_parts, len(self._empty_row), device=network.queries.device)
-
-    def _weights_now(self) -> list[tuple[int, int]]:
-        return [(parameter.data_ptr(), parameter._version) for parameter in self.network.parameters()]
-
-    def is_stale(self) -> bool:
-        """Whether the weights have been changed, moved or cast since the tables were made."""
-        return self._weights_seen != self._weights_now()
 
     def new_memory(self) -> StreamMemory:
         return StreamMemory(self.network.shape, self._empty_row, self._padding_row)
@@ -96,7 +88,7 @@ class StreamingNetwork:
             )
         )
         network = self.network
-        outputs = network.decode(network.queries, encoded, flag_logit, contexts, self._attended_queries)
+        outputs = network.decode(encoded, flag_logit, contexts, self._attended_queries)
         return outputs, propose(outputs, network.shape.segment_steps)
 
     @torch.no_grad()
@@ -130,23 +122,17 @@ def propose(outputs: Outputs, segment_steps: int) -> Tensor:
     return torch.cat([label, outputs.intervals(segment_steps), score], dim=-1)
 
 
-class MatrStream(Stream):
+class MatrStream(BatchedStream):
     def __init__(self, network: StreamingNetwork, settings: MatrDecoding, rate_hz: float) -> None:
         self.network, self.settings = network, settings
         self.memory = network.new_memory()
         self.nms = OnlineNms(settings, rate_hz)
 
-    def push(self, feature: Tensor) -> list[Instance]:
-        return self.replay(feature[None])[0]
-
     def replay(self, features: Tensor) -> list[list[Instance]]:
         return advance([self], features[None])[0]
 
     def finish(self) -> list[Instance]:
-        if not self.memory.next_step or not self.settings.flush_steps:
-            return []
-        steps = self.replay(self.network.zero_feature.expand(self.settings.flush_steps, -1))
-        return [instance for instances in steps for instance in instances]
+        return self.flush(self.network.zero_feature, self.settings.flush_steps) if self.memory.next_step else []
 
 
 def advance(streams: Sequence[MatrStream], features: Tensor) -> list[list[list[Instance]]]:

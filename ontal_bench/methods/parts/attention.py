@@ -1,5 +1,6 @@
 """Multi-head attention. Tokens are (batch, count, width); positions go to queries and keys, never values."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -7,20 +8,36 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+@dataclass(frozen=True)
+class LayerShape:
+    width: int
+    heads: int
+    feedforward_width: int
+    dropout: float
+    activation: type[nn.Module] = nn.GELU
+    top_fraction: float = 1  # below 1, each query attends only to that share of the keys, the likeliest ones
+
+
 class Context(NamedTuple):
-    """What a cross-attention reads. `projected` says that W_k and W_v have been applied already."""
+    """What a cross-attention reads."""
 
     keys: Tensor
     values: Tensor
-    projected: bool = False
+    projected: bool = False  # W_k and W_v have been applied already
+    bias: Tensor | None = None  # added to the logits, (batch, heads, queries, keys) once broadcast
+
+
+def causal_bias(count: int, before: int = 0, after: int = 0) -> Tensor:
+    """Hides later tokens from earlier ones. `before` and `after` more keys are visible to all."""
+    return F.pad(torch.full((count, count), -torch.inf).triu(1), (before, after))
 
 
 class Attention(nn.Module):
-    def __init__(self, width: int, heads: int, dropout: float) -> None:
+    def __init__(self, shape: LayerShape) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, dropout
-        self.value = self._input_linear(width, width)
-        self.output = nn.Linear(width, width)
+        self.heads, self.dropout, self.top_fraction = shape.heads, shape.dropout, shape.top_fraction
+        self.value = self._input_linear(shape.width, shape.width)
+        self.output = nn.Linear(shape.width, shape.width)
         nn.init.zeros_(self.output.bias)
 
     @staticmethod
@@ -32,39 +49,53 @@ class Attention(nn.Module):
         nn.init.zeros_(linear.bias)
         return linear
 
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def split_heads(self, tokens: Tensor) -> Tensor:
+        return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
         """Attention over projected tokens."""
-        queries = queries.expand(len(keys), -1, -1)
-        q, k, v = (tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2) for tokens in (queries, keys, values))
-        mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=self.dropout if self.training else 0)
+        q, k, v = map(self.split_heads, (queries.expand(len(keys), -1, -1), keys, values))
+        dropout = self.dropout if self.training else 0
+        if self.top_fraction == 1:
+            mixed = F.scaled_dot_product_attention(q, k, v, bias, dropout)
+        else:
+            logits = (q * q.shape[-1] ** -0.5) @ k.mT
+            logits = logits if bias is None else logits + bias
+            weakest = logits.detach().topk(
+                k.shape[2] - max(1, int(k.shape[2] * self.top_fraction)), largest=False, sorted=False
+            )
+            mixed = F.dropout(logits.scatter(-1, weakest.indices, -torch.inf).softmax(-1), dropout) @ v
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 
 class SelfAttention(Attention):
-    def __init__(self, width: int, heads: int, dropout: float) -> None:
-        super().__init__(width, heads, dropout)
-        self.query_key = self._input_linear(width, 2 * width)
+    def __init__(self, shape: LayerShape) -> None:
+        super().__init__(shape)
+        self.query_key = self._input_linear(shape.width, 2 * shape.width)
 
-    def forward(self, tokens: Tensor, positions: Tensor | None = None) -> Tensor:
+    def forward(self, tokens: Tensor, positions: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
+        if tokens.shape[1] == 1 and not (self.training and self.dropout):  # its one weight is 1
+            return self.output(self.value(tokens))
         queries, keys = self.query_key(tokens if positions is None else tokens + positions).chunk(2, dim=-1)
-        return self.attend(queries, keys, self.value(tokens))
+        return self.attend(queries, keys, self.value(tokens), bias)
 
 
 class CrossAttention(Attention):
-    def __init__(self, width: int, heads: int, dropout: float) -> None:
-        super().__init__(width, heads, dropout)
-        self.query = self._input_linear(width, width)
-        self.key = self._input_linear(width, width)
+    def __init__(self, shape: LayerShape) -> None:
+        super().__init__(shape)
+        self.query = self._input_linear(shape.width, shape.width)
+        self.key = self._input_linear(shape.width, shape.width)
 
     def forward(self, tokens: Tensor, context: Context) -> Tensor:
         """`tokens` may have a batch of 1, which all contexts then share."""
-        queries = self.query(tokens)
-        if context.projected:
-            return self.attend(queries, context.keys, context.values)
-        (_, num_queries, width), num_keys = queries.shape, context.keys.shape[1]
-        if num_queries * (width + (self.heads - 1) * num_keys) < num_keys * width:  # fewer operations
-            return self._attend_folded(queries, context)
-        return self.attend(queries, self.key(context.keys), self.value(context.values))
+        queries, (keys, values, projected, bias) = self.query(tokens), context
+        if not projected:
+            (_, num_queries, width), num_keys = queries.shape, keys.shape[1]
+            folding_is_cheaper = num_queries * (width + (self.heads - 1) * num_keys) < num_keys * width
+            if folding_is_cheaper and bias is None and self.top_fraction == 1:
+                return self._attend_folded(queries, context)
+            keys, values = self.key(keys), self.value(values)
+        return self.attend(queries, keys, values, bias)
 
     def _attend_folded(self, queries: Tensor, context: Context) -> Tensor:
         """Project a few queries instead of many keys.

@@ -18,6 +18,25 @@ def two_layer_head(inputs: int, hidden: int, outputs: int, activation: type[nn.M
     return nn.Sequential(nn.Linear(inputs, hidden), activation(), nn.Linear(hidden, outputs))
 
 
+def at_least_float32(tensor: Tensor) -> Tensor:
+    """Outputs leave a network in float32 even if it computes in bfloat16."""
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
+class AddPositions(nn.Module):
+    """Adds sinusoidal positions from 0, then applies dropout."""
+
+    codes: Tensor
+
+    def __init__(self, count: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.register_buffer("codes", sinusoids(count, width), persistent=False)
+        self.dropout = nn.Dropout(dropout)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.dropout(tokens + self.codes[: tokens.shape[1]])
+
+
 class FeatureProjection(nn.Module):
     """One Linear for each equal part of a feature, such as its RGB and flow halves."""
 

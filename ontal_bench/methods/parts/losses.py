@@ -11,6 +11,24 @@ def softmax_focal(logits: Tensor, labels: Tensor, alpha: float, gamma: float) ->
     return -alpha * (1 - log_probability.exp()).clamp(min=1e-12) ** gamma * log_probability
 
 
+def sigmoid_focal(logits: Tensor, labels: Tensor, alpha: float, gamma: float) -> Tensor:
+    """Focal loss on independent classes. Positives weigh alpha, and negatives 1 - alpha."""
+    cross_entropy = torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="none")
+    weight = alpha * labels + (1 - alpha) * (1 - labels)
+    return weight * (labels - logits.sigmoid()).abs().clamp(min=1e-12) ** gamma * cross_entropy
+
+
+def soft_cross_entropy(logits: Tensor, multi_hot: Tensor, normalize: bool = True) -> Tensor:
+    """Softmax cross-entropy against several labels, which share one unit of weight if `normalize` is set."""
+    loss = -(multi_hot * logits.log_softmax(-1)).sum(-1)
+    return loss / multi_hot.sum(-1).clamp(min=1) if normalize else loss
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """The mean where `mask` is set, or 0 if it is set nowhere."""
+    return (values * mask).sum() / mask.sum().clamp(min=1)
+
+
 def enclosing_span(a: Tensor, b: Tensor) -> Tensor:
     return torch.maximum(a[..., 1], b[..., 1]) - torch.minimum(a[..., 0], b[..., 0])
 

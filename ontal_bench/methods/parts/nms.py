@@ -11,6 +11,8 @@ from pydantic import NonNegativeFloat, PositiveInt
 from ontal_bench.methods.interface import Instance
 from ontal_bench.methods.settings import Fraction, Settings
 
+STRETCH_STEPS = 128
+
 
 class NmsSettings(Settings):
     score_threshold: Fraction = 0.1
@@ -57,6 +59,18 @@ class OnlineNms:
         for proposal in sorted(proposals, key=attrgetter("score"), reverse=True):
             if not self._overlaps(proposal, kept):
                 kept.append(proposal)
+        return kept
+
+    def suppress_video(self, proposals: Iterable[Instance]) -> list[Instance]:
+        """Offline NMS over a whole training video. Only proposals that share a stretch of time are compared."""
+        kept, by_stretch = [], defaultdict[int, list[Instance]](list)
+        for proposal in sorted(proposals, key=attrgetter("score"), reverse=True):
+            start = max(proposal.start_step, proposal.end_step - self._horizon_steps)
+            stretches = range(int(start // STRETCH_STEPS), int(proposal.end_step // STRETCH_STEPS) + 1)
+            if not any(self._overlaps(proposal, by_stretch[stretch]) for stretch in stretches):
+                kept.append(proposal)
+                for stretch in stretches:
+                    by_stretch[stretch].append(proposal)
         return kept
 
     def commit(self, proposals: Iterable[Instance], step: int) -> list[Instance]:

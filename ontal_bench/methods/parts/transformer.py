@@ -2,20 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 from torch import Tensor, nn
 
-from ontal_bench.methods.parts.attention import Context, CrossAttention, SelfAttention
-
-
-@dataclass(frozen=True)
-class LayerShape:
-    width: int
-    heads: int
-    feedforward_width: int
-    dropout: float
+from ontal_bench.methods.parts.attention import Context, CrossAttention, LayerShape, SelfAttention
 
 
 class AddAndNorm(nn.Module):
@@ -31,19 +23,19 @@ class AddAndNorm(nn.Module):
 class EncoderLayer(nn.Module):
     def __init__(self, shape: LayerShape) -> None:
         super().__init__()
-        self.self_attention = SelfAttention(shape.width, shape.heads, shape.dropout)
+        self.self_attention = SelfAttention(shape)
         self.after_self = AddAndNorm(shape)
         self.feedforward = nn.Sequential(
             nn.Linear(shape.width, shape.feedforward_width),
-            nn.GELU(),
+            shape.activation(),
             nn.Dropout(shape.dropout),
             nn.Linear(shape.feedforward_width, shape.width),
         )
         self.after_feedforward = AddAndNorm(shape)
 
-    def mix(self, tokens: Tensor, positions: Tensor | None, attended: Tensor | None) -> Tensor:
+    def mix(self, tokens: Tensor, positions: Tensor | None, attended: Tensor | None, bias: Tensor | None) -> Tensor:
         """Self-attention, unless its result is given as `attended`."""
-        return self.after_self(tokens, self.self_attention(tokens, positions) if attended is None else attended)
+        return self.after_self(tokens, self.self_attention(tokens, positions, bias) if attended is None else attended)
 
     def transform(self, tokens: Tensor) -> Tensor:
         return self.after_feedforward(tokens, self.feedforward(tokens))
@@ -52,7 +44,7 @@ class EncoderLayer(nn.Module):
 class DecoderLayer(EncoderLayer):
     def __init__(self, shape: LayerShape) -> None:
         super().__init__(shape)
-        self.cross_attention = CrossAttention(shape.width, shape.heads, shape.dropout)
+        self.cross_attention = CrossAttention(shape)
         self.after_cross = AddAndNorm(shape)
 
     def read(self, tokens: Tensor, positions: Tensor | None, context: Context) -> Tensor:
@@ -66,7 +58,7 @@ class Stack(nn.Module):
     def __init__(self, layer: EncoderLayer, depth: int, width: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(deepcopy(layer) for _ in range(depth))
-        self.norm = nn.LayerNorm(width)
+        self.norm: nn.Module = nn.LayerNorm(width)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layers)
@@ -80,10 +72,16 @@ class Encoder(Stack):
     def __init__(self, shape: LayerShape, depth: int) -> None:
         super().__init__(EncoderLayer(shape), depth, shape.width)
 
-    def forward(self, tokens: Tensor, positions: Tensor | None = None, attended: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        tokens: Tensor,
+        positions: Tensor | None = None,
+        attended: Tensor | None = None,
+        bias: Tensor | None = None,
+    ) -> Tensor:
         """`attended` is the result of `first_attention`, from a caller with a cheaper way to get it."""
         for layer in self:
-            tokens, attended = layer.transform(layer.mix(tokens, positions, attended)), None
+            tokens, attended = layer.transform(layer.mix(tokens, positions, attended, bias)), None
         return self.norm(tokens)
 
 
@@ -97,15 +95,29 @@ class Decoder(Stack):
         contexts: Iterable[Context],
         positions: Tensor | None = None,
         attended: Tensor | None = None,
+        bias: Tensor | None = None,
     ) -> Tensor:
-        """Each layer reads the next of `contexts`. `attended` is as for the encoder."""
+        """Each layer reads the next of `contexts`. `attended` and `bias` concern self-attention.
+
+        Learned queries have a batch of 1, so the work before they first read is done once for all.
+        """
         for layer, context in zip(self, contexts, strict=False):
-            tokens, attended = layer.mix(tokens, positions, attended), None
+            if self.training and layer.self_attention.dropout:  # each sample needs its own dropout
+                tokens = tokens.expand(len(context.keys), -1, -1)
+            tokens, attended = layer.mix(tokens, positions, attended, bias), None
             tokens = layer.transform(layer.read(tokens, positions, context))
         return self.norm(tokens)
 
+    def read(
+        self, tokens: Tensor, memory: Tensor, self_bias: Tensor | None = None, memory_bias: Tensor | None = None
+    ) -> Tensor:
+        """The usual case: all layers read `memory`, and any positions are part of the tokens."""
+        return self(tokens, repeat(Context(memory, memory, bias=memory_bias)), bias=self_bias)
+
 
 def xavier_initialize(module: nn.Module) -> None:
-    for layer in module.modules():
-        if isinstance(layer, nn.Linear):
-            nn.init.xavier_uniform_(layer.weight)
+    """Give every matrix in the stacks of `module` its own Xavier draw."""
+    for stack in module.modules():
+        for layer in stack.modules() if isinstance(stack, Stack) else ():
+            if isinstance(layer, nn.Linear):
+                nn.init.xavier_uniform_(layer.weight)

@@ -1,0 +1,2 @@
+summary: Actionness grouped by a Q-imitation agent (Kang et al., ICCV 2021)
+class: ontal_bench.methods.oad.method:OadMethod

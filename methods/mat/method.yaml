@@ -1,0 +1,2 @@
+summary: Memory-and-anticipation transformer (Wang et al., ICCV 2023), thresholded
+class: ontal_bench.methods.oad.method:OadMethod

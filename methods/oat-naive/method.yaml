@@ -1,0 +1,2 @@
+summary: OAT that emits the first proposal over the threshold
+class: ontal_bench.methods.oat:Oat

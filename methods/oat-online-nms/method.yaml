@@ -1,0 +1,2 @@
+summary: OAT with MATR's online NMS
+class: ontal_bench.methods.oat:Oat

@@ -1,0 +1,2 @@
+_base_: ../oat-naive/small.yaml
+decoding: {rule: online-nms}

@@ -1,0 +1,10 @@
+_base_: ../small-recipe.yaml
+model: {kind: testra, width: 64, feedforward_width: 128, heads: 4, dropout: 0, xavier: true,
+        work_steps: 16, long_samples: 32, long_stride: 4, decay: 0.85,
+        smoothing_queries: 4, compression_queries: 4, compression_layers: 1, decoder_layers: 2}
+training: {updates: 3000}
+decoding: {threshold: 0.3}
+
+datasets:
+  demo:
+    training: {updates: 600}

@@ -1,0 +1,42 @@
+"""OAT: Kim, Kang and Kim, "A Sliding Window Scheme for Online Temporal Action Localization", ECCV 2022.
+
+Read `network.py`, `objective.py`, `suppression.py`, then `stream.py`. HAT extends it in `../hat.py`.
+"""
+
+from collections.abc import Iterator
+
+from ontal_bench.methods.interface import Method, Stage, Task
+from ontal_bench.methods.oat.config import OatConfig
+from ontal_bench.methods.oat.network import OatNetwork
+from ontal_bench.methods.oat.objective import AnchorObjective
+from ontal_bench.methods.oat.stream import OatStream, Proposer
+from ontal_bench.methods.oat.suppression import SuppressionNetwork, suppression_stage
+from ontal_bench.methods.parts.transformer import xavier_initialize
+from ontal_bench.methods.training_set import TrainingSet
+
+
+class Oat(Method):
+    Config = OatConfig
+    Network = OatNetwork
+
+    def __init__(self, config: OatConfig, task: Task) -> None:
+        super().__init__(config, task)
+        self.network = self.Network(config.model, task)
+        if config.model.xavier:
+            xavier_initialize(self.network)
+        self.osn = None if config.osn_training is None else SuppressionNetwork(self.network.span_steps)
+
+    def stages(self, data: TrainingSet) -> Iterator[Stage]:
+        yield self.detector_stage(data)
+        if self.osn is not None:
+            yield suppression_stage(self.osn, self.proposer, self.config, data, self.task.num_classes)
+
+    def detector_stage(self, data: TrainingSet) -> Stage:
+        objective = AnchorObjective(self.network, self.config, data)
+        return Stage("detector", objective, self.config.training, data.num_steps, objective)
+
+    def proposer(self) -> Proposer:
+        return Proposer(self.network, self.graphed(self.network.propose))
+
+    def open_stream(self, rate_hz: float) -> OatStream:
+        return OatStream(self.proposer(), self.osn, self.config.decoding, rate_hz)

@@ -1,0 +1,87 @@
+"""One optimiser step of a stage, and the seeding that makes it repeat."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ontal_bench.methods.interface import Stage
+from ontal_bench.training.schedule import learning_rate
+
+
+def seed_everything(*key: int) -> np.random.Generator:
+    """Seed torch from `key`, and return a NumPy generator seeded from it too."""
+    rng = np.random.default_rng(key)
+    torch.default_generator.manual_seed(torch_seed := int(rng.integers(2**63)))
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(torch_seed)
+    return rng
+
+
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """Some CUDA kernels add in any order unless told not to. The CPU's kernels here never do."""
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    torch.use_deterministic_algorithms(True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+        torch.utils.deterministic.fill_uninitialized_memory = True  # type: ignore[attr-defined]
+
+
+class Updater:
+    def __init__(self, stage: Stage, bfloat16: bool = False) -> None:
+        self.stage, self.bfloat16, settings = stage, bfloat16, stage.optimization
+        self.parameters: list[Tensor] = [weight for weight in stage.module.parameters() if weight.requires_grad]
+        scales = {
+            id(weight): scale for part, scale in stage.learning_rate_scales.items() for weight in part.parameters()
+        }
+        groups = [
+            {"params": [weight for weight in self.parameters if scales.get(id(weight), 1) == scale], "scale": scale}
+            for scale in sorted({1, *scales.values()})
+        ]
+        optimizer = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
+        self.optimizer = optimizer(groups, betas=settings.betas, weight_decay=settings.weight_decay, fused=True)
+        self.averages = [weight.detach().clone() for weight in self.parameters] if settings.average_decay else []
+
+    def __call__(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
+        """Returns the loss and its terms, still on the device."""
+        settings = self.stage.optimization
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["scale"] * learning_rate(self.stage, update)
+        with torch.autocast(self.parameters[0].device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
+            terms = self.stage.losses(update, rng)
+        for weight in self.parameters:
+            weight.grad = None
+        (total := torch.stack(list(terms.values())).sum()).backward()
+        if settings.clip_norm is not None:
+            torch.nn.utils.clip_grad_norm_(self.parameters, settings.clip_norm, foreach=True)
+        self.optimizer.step()
+        if settings.average_decay:
+            with torch.no_grad():
+                torch._foreach_lerp_(self.averages, self.parameters, 1 - settings.average_decay)
+        return {name: value.detach() for name, value in ({"loss": total} | terms).items()}
+
+    @torch.no_grad()
+    def finish(self) -> None:
+        if self.averages:
+            torch._foreach_copy_(self.parameters, self.averages)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "module": self.stage.module.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "averages": self.averages,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.stage.module.load_state_dict(state["module"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.averages = [average.to(self.parameters[0].device) for average in state["averages"]]
