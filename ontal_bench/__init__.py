@@ -9,14 +9,32 @@ from typing import TYPE_CHECKING, Any
 from ontal_bench.errors import UserError
 
 if TYPE_CHECKING:
-    from ontal_bench.results.scoring import evaluate
-    from ontal_bench.runner.run import run
-    from ontal_bench.runner.weights import load_model
+    from ontal_bench.harness.stream import push_many as push_many
+    from ontal_bench.methods.interface import Instance as Instance
+    from ontal_bench.methods.interface import Method as Method
+    from ontal_bench.methods.interface import Stage as Stage
+    from ontal_bench.methods.interface import Stream as Stream
+    from ontal_bench.methods.registry import register as register
+    from ontal_bench.results.scoring import evaluate as evaluate
+    from ontal_bench.runner.audit import audit as audit
+    from ontal_bench.runner.run import run as run
+    from ontal_bench.runner.speed import measure_speed as measure_speed
+    from ontal_bench.runner.weights import load_model as load_model
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "evaluate", "load_model", "run"]
 
-_MODULES = {"evaluate": "results.scoring", "load_model": "runner.weights", "run": "runner.run"}
+_MODULES = {
+    **dict.fromkeys(["Instance", "Method", "Stage", "Stream"], "methods.interface"),
+    "audit": "runner.audit",
+    "evaluate": "results.scoring",
+    "load_model": "runner.weights",
+    "measure_speed": "runner.speed",
+    "push_many": "harness.stream",
+    "register": "methods.registry",
+    "run": "runner.run",
+}
+__all__ = ["UserError"]
+__all__ += _MODULES
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,9 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
+from helpers import call_cli, write_dataset
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -40,3 +42,24 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return request.param
+
+
+@pytest.fixture
+def cli(capsys):
+    return partial(call_cli, capsys)
+
+
+@pytest.fixture
+def own_dataset(tmp_path):
+    return write_dataset(tmp_path / "mine")
+
+
+@pytest.fixture
+def registry():
+    """Undoes what a test registers."""
+    from ontal_bench.methods import engine
+
+    before = engine.registered()
+    yield
+    engine._REGISTRY.module_dict.clear()
+    engine._REGISTRY.module_dict.update(before)

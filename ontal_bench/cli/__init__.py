@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ontal_bench import __version__
-from ontal_bench.cli import data, evaluating, listing, running
+from ontal_bench.cli import data, evaluating, extending, listing, running
 from ontal_bench.errors import UserError
 from ontal_bench.progress import note
 
@@ -22,6 +22,8 @@ app.command("eval", context_settings={"allow_extra_args": True})(evaluating.eval
 app.command("stream")(running.stream)
 app.command("list")(listing.list_things)
 app.add_typer(data.app, name="data")
+app.command("audit")(extending.audit)
+app.command("new-method")(extending.new_method)
 app.command("speed")(running.speed)
 
 

@@ -62,7 +62,8 @@ def evaluate(
 def _describe(result: dict[str, Any], per_class: bool) -> str:
     protocol, counts, comparison = result["protocol"], result["counts"], result.get("comparison", {})
     facts = [
-        f"Protocol {protocol['name']} v{protocol['version']}{' with Ambiguous ignored' * protocol['ambiguous_ignored']}",
+        f"Protocol {protocol['name']} v{protocol['version']}",
+        *["Ambiguous ignored"] * protocol["ambiguous_ignored"],
         *([f"subset {result['subset']}"] if result["subset"] else []),
         *(f"{counts[key]} {key}" for key in ("videos", "instances", "detections")),
         *([f"class ids read as {result['class_ids']}"] if result["class_ids"] else []),

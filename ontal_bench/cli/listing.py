@@ -1,5 +1,6 @@
 """`ontal-bench list`."""
 
+from collections import Counter
 from typing import Annotated, Any
 
 from typer import Argument
@@ -7,8 +8,20 @@ from typer import Argument
 from ontal_bench.cli import options
 from ontal_bench.cli.output import report, table
 from ontal_bench.datasets.catalog import dataset_names, find_dataset
-from ontal_bench.errors import unknown
-from ontal_bench.methods.catalog import list_methods
+from ontal_bench.errors import UserError, unknown
+from ontal_bench.methods.catalog import find_listing, listings
+from ontal_bench.progress import note
+
+
+def _methods() -> list[dict[str, Any]]:
+    found = listings()
+    for name, count in Counter(listing.name for listing in found).items():
+        try:
+            if count > 1:
+                find_listing(name)
+        except UserError as error:  # the other methods still work
+            note(f"Warning: {error}")
+    return [{"name": listing.name, "summary": listing.summary, "package": listing.package} for listing in found]
 
 
 def _datasets() -> list[dict[str, Any]]:
@@ -35,7 +48,7 @@ def list_things(
     kind: Annotated[str, Argument(metavar="methods|datasets|protocols")], as_json: options.Json = False
 ) -> None:
     """List the methods, datasets or scoring protocols."""
-    listers: dict[str, Any] = {"methods": list_methods, "datasets": _datasets, "protocols": _protocols}
+    listers: dict[str, Any] = {"methods": _methods, "datasets": _datasets, "protocols": _protocols}
     if kind not in listers:
         raise unknown("list", kind, listers)
     report(listers[kind](), as_json, lambda items: table((item["name"], item["summary"]) for item in items))

@@ -12,7 +12,14 @@ from ontal_bench.files import class_ids
 from ontal_bench.files.records import Records, find_fields, from_object_list, from_objects_by_video
 from ontal_bench.files.segments import Segments, is_in, renamed
 from ontal_bench.files.tables import parse_csv, parse_plain
-from ontal_bench.files.text import looks_like_json, parse_json, read_text, to_name, to_numbers
+from ontal_bench.files.text import (
+    looks_like_json,
+    parse_json,
+    read_text,
+    to_name,
+    to_numbers,
+    without_garbage_collection,
+)
 
 TEST_SUBSETS = ("test", "testing")
 VIDEO_FIELDS = ("subset", "duration", "fps", "frames")
@@ -63,6 +70,7 @@ class Annotations:
         return self.only([video for video, facts in self.videos.items() if facts.subset == name])
 
 
+@without_garbage_collection()
 def read_annotations(path: Path) -> Annotations:
     if path.is_dir():
         inside = [file for name in ("annotations.json", "annotations.csv") if (file := path / name).is_file()]
@@ -170,7 +178,7 @@ def _assemble(
         row = int(backwards[0])
         raise UserError(f"{records.place(row)}: the end, {rows.end_s[row]}, is before the start, {rows.start_s[row]}.")
 
-    videos = {name: VideoFacts() for name in rows.video} | videos
+    videos = dict.fromkeys(rows.video, VideoFacts()) | videos
     thumos = {name: match[1] for name in videos if (match := class_ids.THUMOS14_VIDEO.fullmatch(name))}
     if len(thumos) == len(videos) and not any(facts.subset for facts in videos.values()):
         videos = {name: replace(facts, subset=thumos[name]) for name, facts in videos.items()}
@@ -182,7 +190,7 @@ def _assemble(
         names = class_by_id if labels <= class_by_id.keys() else _thumos14_names(labels) if thumos else {}
         rows = replace(rows, label=renamed(rows.label, names))
     elif "label_id" in records.columns:
-        pairs = set(zip(map(to_name, records.columns["label_id"]), rows.label, strict=True))
+        pairs = set(zip(map(str, records.columns["label_id"]), rows.label, strict=True))
         class_by_id = dict(pairs) if len(dict(pairs)) == len(pairs) else {}
     is_ambiguous = is_in(rows.label, {label for label in set(rows.label) if label.lower() == "ambiguous"})
     instances = rows.take(~is_ambiguous)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,11 @@ SPELLINGS = {
 
 def find_fields(keys: Iterable[str]) -> dict[str, str]:
     """Our name of a field -> the key that holds it."""
+    return _find_fields(tuple(keys))
+
+
+@lru_cache(maxsize=16)  # every video of a file has the same keys
+def _find_fields(keys: tuple[str, ...]) -> dict[str, str]:
     plain = {re.sub(r"[\W_]", "", key.lower()): key for key in keys}
     return {
         field: plain[present[0]]
@@ -72,7 +79,9 @@ def from_objects(path: Path, objects: Sequence[Any], place: Callable[[int], str]
         row = next(row for row, item in enumerate(objects) if not isinstance(item, dict))
         raise UserError(f"{place(row)}: expected an object with a label and a segment, found {objects[row]!r:.60}.")
     keys = sorted(set().union(*objects))
-    columns = {field: [item.get(key) for item in objects] for field, key in find_fields(keys).items()} | known
+    columns: dict[str, list[Any]] = {
+        field: list(map(dict.get, objects, repeat(key))) for field, key in find_fields(keys).items()
+    } | known
     if "label" in keys and "class" in keys and all(type(label) is int for label in columns["label"]):
         columns["label_id"], columns["label"] = columns["label"], [item.get("class") for item in objects]
     if "segment" in columns:

@@ -53,4 +53,4 @@ def is_in(names: Names, wanted: Iterable[str]) -> NDArray[np.bool_]:
 
 
 def renamed(names: Names, new_names: dict[str, str]) -> Names:
-    return np.array([new_names.get(name, name) for name in names], dtype=object)
+    return np.fromiter(map(new_names.get, names, names), object, len(names)) if new_names else names

@@ -5,6 +5,9 @@ from typing import Any
 
 from mmengine.config import Config
 from mmengine.registry import Registry
+from yaml import YAMLError
+
+from ontal_bench.errors import UserError
 
 _REGISTRY = Registry("ontal_bench methods", scope="ontal_bench")
 
@@ -19,8 +22,11 @@ def registered() -> dict[str, Any]:
 
 
 def read_preset(path: Path) -> dict[str, Any]:
-    """A preset with its `_base_` files merged in. The loader can run code, so give it packaged files only."""
-    return dict(Config.fromfile(path, use_predefined_variables=False, use_environment_variables=False).to_dict())
+    """A preset with its `_base_` files merged in. The loader can run code, so give it a method's own files only."""
+    try:
+        return dict(Config.fromfile(path, use_predefined_variables=False, use_environment_variables=False).to_dict())
+    except (YAMLError, KeyError, OSError, TypeError) as error:
+        raise UserError(f"{path} is not a valid preset: {error}") from error
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -137,5 +137,5 @@ class Hat(Oat):
 
     def detector_stage(self, data: TrainingSet) -> Stage:
         objective = HatObjective(self.network, self.config, data)
-        slower = {self.network.history: self.config.loss.history_learning_rate_scale}
+        slower: dict[nn.Module, float] = {self.network.history: self.config.loss.history_learning_rate_scale}
         return Stage("detector", objective, self.config.training, data.num_steps, objective, slower)

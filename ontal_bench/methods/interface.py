@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -91,6 +92,7 @@ class Method(nn.Module, ABC):
     """Holds the weights. A subclass sets `Config` and builds its networks from `config` and `task`."""
 
     Config: ClassVar[type[MethodConfig]] = MethodConfig
+    preset_folder: ClassVar[Path | None] = None  # holds paper.yaml and small.yaml; otherwise `Config` has defaults
     revision: ClassVar[int] = 1  # raised only when the same config and seed give other outputs
 
     def __init__(self, config: Any, task: Task) -> None:

@@ -1,34 +1,46 @@
 """From a method's name to its class and its validated config."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from importlib.metadata import EntryPoint
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from ontal_bench.errors import UserError, some, unknown
 from ontal_bench.methods import catalog, engine
+from ontal_bench.methods.fingerprint import fingerprint
 from ontal_bench.methods.interface import Method
 from ontal_bench.methods.settings import MethodConfig
+
+MethodClass = TypeVar("MethodClass", bound=type[Method])
+DEFAULT_PRESETS = ("paper", "small")
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str
     method: type[Method]
-    preset_folder: Path
+    preset_folder: Path | None  # without one, every preset is the config's defaults
+
+    @property
+    def source_hash(self) -> str | None:
+        """Of a method from outside this package, so that editing its code never reuses an old run."""
+        return None if self.method.__module__.startswith("ontal_bench.") else fingerprint(self.method)
 
     @property
     def presets(self) -> list[str]:
+        if self.preset_folder is None:
+            return list(DEFAULT_PRESETS)
         return sorted(path.stem for path in self.preset_folder.glob("*.yaml") if path.stem != "method")
 
     def preset_config(self, preset: str, dataset: str) -> MethodConfig:
         """The preset, with what its `datasets` section says about this dataset."""
         if preset not in self.presets:
             raise unknown(f"{self.name} preset", preset, self.presets)
+        if self.preset_folder is None:
+            return self.validate({}, source=f"The defaults of {self.name}")
         path = self.preset_folder / f"{preset}.yaml"
         values = engine.read_preset(path)
         for_dataset = values.pop("datasets", {}).get(dataset, {})
@@ -50,13 +62,50 @@ class Entry:
             raise UserError(f"{source}: {'; '.join(_problems(error, self.method.Config))}.") from error
 
 
+def register(name: str) -> Callable[[MethodClass], MethodClass]:
+    """A class decorator that makes a method available to `run`, `audit` and `load_model` in this process."""
+
+    def add(method: MethodClass) -> MethodClass:
+        _require_method(method, name)
+        listing, earlier = catalog.find_listing(name), engine.registered().get(name)
+        if listing is None or (listing.target.module, listing.target.attr) != _origin(method):
+            catalog.check_new_name(name)
+        if earlier is not None and _origin(earlier) != _origin(method):  # a notebook cell may be run again
+            raise UserError(f"The method name {name!r} is taken by {'.'.join(_origin(earlier))}. Choose another.")
+        engine.add(name, method)
+        return method
+
+    return add
+
+
 def find_method(name: str) -> Entry:
-    built_in = catalog.built_in_methods()
-    if name not in built_in:
-        raise unknown("method", name, built_in)
+    listing = catalog.find_listing(name)
     if name not in engine.registered():
-        engine.add(name, EntryPoint(name, built_in[name]["class"], group="").load())
-    return Entry(name, engine.registered()[name], catalog.FOLDER / name)
+        if listing is None:
+            raise unknown("method", name, dict.fromkeys([*(x.name for x in catalog.listings()), *engine.registered()]))
+        try:
+            engine.add(name, _require_method(listing.target.load(), name))
+        except (Exception, SystemExit) as error:
+            if listing.package == catalog.BUILT_IN:
+                raise
+            raise UserError(
+                f"The plugin {listing.package} cannot load its method {name}: {type(error).__name__}: {error}. "
+                f"Fix {listing.target.module}, or uninstall the plugin."
+            ) from error
+    method = engine.registered()[name]
+    return Entry(name, method, (listing and listing.preset_folder) or method.preset_folder)
+
+
+def _require_method(method: Any, name: str) -> Any:
+    if not (isinstance(method, type) and issubclass(method, Method)):
+        raise UserError(f"Method {name} must be a subclass of ontal_bench.Method, not {method!r}")
+    if lacking := method.__abstractmethods__:
+        raise UserError(f"Method {name} must define {some(sorted(lacking))}")
+    return method
+
+
+def _origin(method: type) -> tuple[str, str]:
+    return method.__module__, method.__qualname__
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

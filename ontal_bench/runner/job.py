@@ -59,6 +59,8 @@ class Recipe:
             "revision": self.entry.method.revision,
             "max_videos": self.max_videos,
         }
+        if (source_hash := self.entry.source_hash) is not None:
+            key["source_code"] = source_hash
         source = {"checkpoint": self.checkpoint.content_hash()} if self.checkpoint else {"precision": self.precision}
         return key | source | self.config.model_dump(mode="json", exclude={"decoding"})
 

@@ -124,7 +124,8 @@ def _refuse_unfit_checkpoint(checkpoint: Checkpoint, split: Split) -> None:
         raise UserError(f"{path} was trained on {some(seen, 3)}, which this run would test on. Train on this split.")
     if trained.feature_width != split.feature_width:
         raise UserError(
-            f"{path} takes features of width {trained.feature_width}, but {split.dataset.name} has {split.feature_width}."
+            f"{path} takes features of width {trained.feature_width}, but those of {split.dataset.name} "
+            f"have {split.feature_width}."
         )
     if unseen := sorted(set(split.annotations.classes) - set(trained.classes)):
         raise UserError(f"{path} does not know these classes of {split.dataset.name}: {some(unseen)}.")

@@ -3,6 +3,7 @@
 import csv
 import math
 import time
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,9 @@ class LossLog:
             )
 
 
-def train(method: Method, data: TrainingSet, folder: Path, seed: int, bfloat16: bool = False) -> float:
+def train(
+    method: Method, data: TrainingSet, folder: Path, seed: int, bfloat16: bool = False, max_updates: int | None = None
+) -> float:
     """Train in place, keeping losses and the resume file in `folder`. Returns the seconds spent in all."""
     saved = _read_resume_file(folder / RESUME_FILE)
     if saved:
@@ -65,6 +68,8 @@ def train(method: Method, data: TrainingSet, folder: Path, seed: int, bfloat16: 
             seed_everything(seed, 1, index)
             if (stage := next(stages, None)) is None:
                 break
+            if max_updates is not None and stage.updates > max_updates:
+                stage = replace(stage, optimization=stage.optimization.model_copy(update={"updates": max_updates}))
             if index >= saved.get("stage", 0):
                 _train_stage(method, Updater(stage, bfloat16), (seed, index), folder, saved, started)
                 saved = {}

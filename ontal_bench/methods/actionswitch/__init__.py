@@ -21,7 +21,7 @@ from ontal_bench.methods.parts.losses import signed_iou
 from ontal_bench.methods.settings import MethodConfig, Settings
 from ontal_bench.methods.training_set import TrainingSet
 
-SWITCHES_ON = ([], [0], [1], [0, 1])  # by state
+SWITCHES_ON: tuple[list[int], ...] = ([], [0], [1], [0, 1])  # by state
 TWIN_IOU = 0.5
 
 

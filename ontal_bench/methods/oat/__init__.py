@@ -4,6 +4,7 @@ Read `network.py`, `objective.py`, `suppression.py`, then `stream.py`. HAT exten
 """
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from ontal_bench.methods.interface import Method, Stage, Task
 from ontal_bench.methods.oat.config import OatConfig
@@ -16,8 +17,8 @@ from ontal_bench.methods.training_set import TrainingSet
 
 
 class Oat(Method):
-    Config = OatConfig
-    Network = OatNetwork
+    Config: ClassVar[type[OatConfig]] = OatConfig
+    Network: ClassVar[type[OatNetwork]] = OatNetwork
 
     def __init__(self, config: OatConfig, task: Task) -> None:
         super().__init__(config, task)

@@ -1,0 +1,73 @@
+"""`ontal-bench audit`: does a method obey the streaming protocol?"""
+
+import tempfile
+import traceback
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ontal_bench.datasets.catalog import find_dataset
+from ontal_bench.datasets.dataset import Split
+from ontal_bench.datasets.splits import load_split
+from ontal_bench.errors import UserError
+from ontal_bench.harness.checks import Checks
+from ontal_bench.harness.model import Model
+from ontal_bench.methods.registry import Entry, find_method
+from ontal_bench.runner.fitting import training_set, untrained_model
+from ontal_bench.runner.hardware import choose_device
+from ontal_bench.training.loop import train
+
+VIDEOS = 3
+VIDEO_STEPS = 300
+ATTEMPTS = 3
+
+
+def audit(
+    method: str,
+    *,
+    preset: str = "small",
+    changes: Mapping[str, Any] | None = None,
+    updates: int = 150,
+    long_steps: int = 16_384,
+    device: str = "cpu",
+) -> dict[str, Any]:
+    """Train briefly on the demo data, so that there is something to emit, then run each check in float64.
+
+    Each stage gets at most `updates`; a method that still emits nothing is trained for longer.
+    """
+    if updates < 1 or not 1024 <= long_steps <= 10**8:
+        raise UserError("--updates must be at least 1, and --long-steps from 1,024 to 100,000,000.")
+    entry, split, chosen_device = find_method(method), load_split(find_dataset("demo")), choose_device(device)
+    config = entry.changed(entry.preset_config(preset, "demo"), changes or {})
+    videos = [video.read(slice(VIDEO_STEPS - 20 * index)) for index, video in enumerate(split.test[:VIDEOS])]
+    problems: dict[str, str | None] = {}
+    for attempt in range(ATTEMPTS):
+        model = _trained(entry, config, split, chosen_device, updates * 4**attempt)
+        try:
+            checks = Checks(model, videos, split.test[0].clock.rate_hz, long_steps)
+        except Exception as error:
+            problems["a stream runs"] = _describe(error)
+            break
+        if not checks.emits() or attempt == ATTEMPTS - 1:
+            for name, check in checks.all().items():
+                try:
+                    problems[name] = check()
+                except Exception as error:  # a method that crashes has failed the check
+                    problems[name] = _describe(error)
+            break
+    outcomes = [{"name": name, "passed": problem is None, "problem": problem} for name, problem in problems.items()]
+    return {"method": method, "preset": preset, "passed": not any(problems.values()), "checks": outcomes}
+
+
+def _trained(entry: Entry, config: Any, split: Split, device: torch.device, max_updates: int) -> Model:
+    model = untrained_model(entry, config, split, seed=0).to(device)
+    with tempfile.TemporaryDirectory() as folder:
+        train(model.method, training_set(model, split), Path(folder), seed=0, max_updates=max_updates)
+    return model.compute_in(torch.float64).eval()
+
+
+def _describe(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(frame.filename).name}, line {frame.lineno})"
