@@ -47,7 +47,7 @@ def test_the_streaming_network_equals_the_plain_one(changes):
     data = TrainingSet([video], 6, config.data, lambda array: torch.from_numpy(array).double())
     objective = Objective(method.network, config, data, background=3)
     objective.queues = TrainingQueues([(fast.flag_logit > 0).numpy()], config.model)
-    torch.testing.assert_close(objective.predict(np.zeros(150, int), np.arange(150), rng=None), fast)
+    torch.testing.assert_close(objective.predict(*objective.inputs(np.zeros(150, int), np.arange(150), rng=None)), fast)
 
 
 @given(st.lists(st.lists(st.booleans(), min_size=1, max_size=30), min_size=1, max_size=20))

@@ -96,7 +96,7 @@ def test_every_loss_term_matches(model):
     objective, batches = objective_for(model, VECTORS)
     assert len(batches) == 32
     for update, expected in enumerate(batches):
-        assert_terms_match(objective(update, np.random.default_rng(0)), expected)
+        assert_terms_match(objective(update, np.random.default_rng(0))(), expected)
 
 
 def test_crowded_losses_match(model):

@@ -25,6 +25,7 @@ app.add_typer(data.app, name="data")
 app.command("audit")(extending.audit)
 app.command("new-method")(extending.new_method)
 app.command("speed")(running.speed)
+app.command("gpu-check")(running.gpu_check)
 
 
 @app.callback(invoke_without_command=True)

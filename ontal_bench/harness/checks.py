@@ -51,7 +51,7 @@ class Checks:
         return None if any(self.logs) else "nothing was emitted, so no other check can show anything"
 
     def repeats(self) -> str | None:
-        return _difference(self.logs[0], self.stepped(self.videos[0]), "a second stream of the same video")
+        return difference(self.logs[0], self.stepped(self.videos[0]), "a second stream of the same video")
 
     def is_causal(self) -> str | None:
         """Stepping cannot see the future, so this concerns replay: other features, and another length."""
@@ -61,7 +61,7 @@ class Checks:
             for future in (video[:0], self.videos[1][::-1]):
                 changed = self.open().replay(np.concatenate([video[:cut], future]))
                 past, other = ([e for e in one if e.emitted_at * self.rate_hz < cut + 0.5] for one in (log, changed))
-                if problem := _difference(past, other, f"a change after step {cut}"):
+                if problem := difference(past, other, f"a change after step {cut}"):
                     return problem
         return None
 
@@ -70,7 +70,7 @@ class Checks:
             for cuts in ([], [1, 8, 9, 80]):
                 stream = self.open()
                 replayed = [emission for chunk in np.split(video, cuts) for emission in stream.replay(chunk)]
-                if problem := _difference(log, replayed + stream.finish(), "replay"):
+                if problem := difference(log, replayed + stream.finish(), "replay"):
                     return problem
         return None
 
@@ -87,7 +87,7 @@ class Checks:
                 for (index, _), emissions in zip(live, found, strict=True):
                     logs[index] += emissions
             for stream, log, alone in zip(streams, logs, self.logs, strict=True):
-                if problem := _difference(alone, log + stream.finish(), way):
+                if problem := difference(alone, log + stream.finish(), way):
                     return problem
         return None
 
@@ -95,7 +95,7 @@ class Checks:
         if emissions := self.open().finish():
             return f"a stream without features emitted {emissions[0]}"
         stream, first = self.open(), self.videos[0][:1]
-        return _difference(self.stepped(first), stream.replay(first) + stream.finish(), "replay of one step")
+        return difference(self.stepped(first), stream.replay(first) + stream.finish(), "replay of one step")
 
     def stays_flat(self) -> str | None:
         """State may fill up during the first half of the stream. Time is compared with a young stream's."""
@@ -126,7 +126,7 @@ def _seconds(stream: ClockedStream, feature: Features) -> float:
     return (time.perf_counter_ns() - started + 1) / 1e9
 
 
-def _difference(expected: list[Emission], found: list[Emission], cause: str) -> str | None:
+def difference(expected: list[Emission], found: list[Emission], cause: str) -> str | None:
     for ours, theirs in zip(expected, found, strict=False):
         close = (
             math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=TOLERANCE) for a, b in zip(ours[1:], theirs[1:], strict=True)

@@ -10,12 +10,13 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from ontal_bench.methods.interface import Stage, Task
+from ontal_bench.methods.interface import Deferred, Stage, Task
 from ontal_bench.methods.oat import Oat
 from ontal_bench.methods.oat.config import OatConfig, OatLoss, OatModel
 from ontal_bench.methods.oat.network import AnchorOutputs, OatNetwork, new_queries
 from ontal_bench.methods.oat.objective import AnchorObjective
 from ontal_bench.methods.parts.layers import AddPositions, at_least_float32, two_layer_head
+from ontal_bench.methods.parts.linear import Linear
 from ontal_bench.methods.parts.step_labels import StepLabels
 from ontal_bench.methods.parts.transformer import Decoder
 from ontal_bench.methods.training_set import Indices, TrainingSet
@@ -51,7 +52,7 @@ class History(nn.Module):
         self.skip_dropout, self.norm = nn.Dropout(shape.dropout / 3), nn.LayerNorm(shape.width)
         flat_width = shape.history_queries * (shape.width // 4)
         self.auxiliary_head = nn.Sequential(  # anticipates the window's classes from the history alone
-            nn.Linear(shape.width, shape.width // 4),
+            Linear(shape.width, shape.width // 4),
             nn.ReLU(),
             nn.Flatten(),
             two_layer_head(flat_width, max(1, flat_width // 4), network.task.num_classes + 1),
@@ -116,14 +117,19 @@ class HatObjective(AnchorObjective):
         self.anchor_loss = AdaptiveFocalLoss(network.task.num_classes, config.loss, data.device)
         self.auxiliary_loss = AdaptiveFocalLoss(network.task.num_classes, config.loss, data.device)
 
-    def class_terms(
-        self, outputs: AnchorOutputs, classes: Tensor, update: int, videos: Indices, steps: Indices
-    ) -> dict[str, Tensor]:
+    def forward(self, update: int, rng: np.random.Generator) -> Deferred:
         if update % self.config.training.updates_per_epoch(self.data.num_steps) == 0:
             self.anchor_loss.gradient_sums.zero_()
             self.auxiliary_loss.gradient_sums.zero_()
+        return super().forward(update, rng)
+
+    def targets(self, videos: Indices, steps: Indices) -> list[Tensor]:
         present = self.labels(videos, steps[:, None] - np.arange(max(self.config.model.anchor_steps))).amax(1)
         present[:, -1] = 1 - present[:, :-1].amax(1)
+        return [*super().targets(videos, steps), present]
+
+    def class_terms(self, outputs: AnchorOutputs, classes: Tensor, *more: Tensor) -> dict[str, Tensor]:
+        [present] = more
         return {
             "class": self.config.loss.class_weight * self.anchor_loss(outputs.class_logits, classes),
             "auxiliary": self.config.loss.auxiliary_weight * self.auxiliary_loss(outputs.auxiliary_logits, present),

@@ -60,6 +60,20 @@ class BatchedStream(Stream):
         return [instance for found in self.replay(feature.expand(steps, -1)) for instance in found] if steps else []
 
 
+class Deferred(NamedTuple):
+    """Loss terms that are still to be computed, as `function(*inputs)`.
+
+    If the function is the same in every update and never waits for the host, a GPU runs the whole update,
+    optimiser included, as one CUDA graph.
+    """
+
+    function: Callable[..., dict[str, Tensor]]
+    inputs: Sequence[Tensor]
+
+    def __call__(self) -> dict[str, Tensor]:
+        return self.function(*self.inputs)
+
+
 @dataclass(frozen=True)
 class Stage:
     """One resumable part of training."""
@@ -70,7 +84,7 @@ class Stage:
     samples_per_epoch: int
     # The weighted loss terms of an update, given its number. All randomness must come from the generator
     # passed in or from torch's, which are both seeded per update: that makes a resumed run exact.
-    losses: Callable[[int, np.random.Generator], dict[str, Tensor]]
+    losses: Callable[[int, np.random.Generator], dict[str, Tensor] | Deferred]
     learning_rate_scales: Mapping[nn.Module, float] = field(default_factory=dict)  # for parts of `module`
 
     @property
@@ -109,6 +123,11 @@ class Method(nn.Module, ABC):
     @abstractmethod
     def open_stream(self, rate_hz: float) -> Stream:
         """Start a video that has `rate_hz` features a second."""
+
+    @property
+    def window_steps(self) -> int:
+        """How many recent features the network reads afresh at each step. `speed --with-backbone` uses it."""
+        return 1
 
     def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
         """Advance each stream by its row of `features`. An override must equal separate pushes."""

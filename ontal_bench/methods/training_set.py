@@ -56,7 +56,9 @@ class TrainingSet:
 
     def tensor(self, values: NDArray[np.generic]) -> Tensor:
         """Targets on the method's device, with real numbers as float32."""
-        return torch.as_tensor(values, dtype=torch.float32 if values.dtype.kind == "f" else None).to(self.device)
+        tensor = torch.as_tensor(values, dtype=torch.float32 if values.dtype.kind == "f" else None)
+        # From pinned memory the copy is queued, so the next batch is prepared while the GPU works on this one.
+        return tensor.pin_memory().to(self.device, non_blocking=True) if self._zero.is_cuda else tensor
 
     def draw(self, count: int, rng: np.random.Generator, tail_steps: int = 0) -> tuple[Indices, Indices]:
         """Videos and steps, uniform over all steps, with `tail_steps` more after the end of each video."""

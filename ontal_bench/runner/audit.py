@@ -44,7 +44,7 @@ def audit(
     videos = [video.read(slice(VIDEO_STEPS - 20 * index)) for index, video in enumerate(split.test[:VIDEOS])]
     problems: dict[str, str | None] = {}
     for attempt in range(ATTEMPTS):
-        model = _trained(entry, config, split, chosen_device, updates * 4**attempt)
+        model = briefly_trained(entry, config, split, chosen_device, updates * 4**attempt).compute_in(torch.float64)
         try:
             checks = Checks(model, videos, split.test[0].clock.rate_hz, long_steps)
         except Exception as error:
@@ -61,11 +61,11 @@ def audit(
     return {"method": method, "preset": preset, "passed": not any(problems.values()), "checks": outcomes}
 
 
-def _trained(entry: Entry, config: Any, split: Split, device: torch.device, max_updates: int) -> Model:
+def briefly_trained(entry: Entry, config: Any, split: Split, device: torch.device, max_updates: int) -> Model:
     model = untrained_model(entry, config, split, seed=0).to(device)
     with tempfile.TemporaryDirectory() as folder:
         train(model.method, training_set(model, split), Path(folder), seed=0, max_updates=max_updates)
-    return model.compute_in(torch.float64).eval()
+    return model.eval()
 
 
 def _describe(error: Exception) -> str:

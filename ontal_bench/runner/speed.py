@@ -1,10 +1,11 @@
 """`ontal-bench speed`: what a method costs, measured on random weights and generated features."""
 
+import gc
 import os
 import sys
 import time
 from collections.abc import Callable, Mapping
-from itertools import count
+from itertools import count, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,20 @@ from ontal_bench.datasets.catalog import find_dataset
 from ontal_bench.datasets.splits import load_split
 from ontal_bench.errors import UserError
 from ontal_bench.harness.model import Model
+from ontal_bench.harness.stream import push_many
 from ontal_bench.methods.interface import Task
+from ontal_bench.methods.parts.cuda_graphs import Graphed
 from ontal_bench.methods.registry import find_method
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
+from ontal_bench.runner.backbone import FLOW_CHANNELS, FRAME_SIZE, RGB_CHANNELS, resnet50
 from ontal_bench.runner.hardware import choose_device, choose_dtype, describe_hardware
 from ontal_bench.training.updater import Updater, repeatable, seed_everything
 
 FORMAT_VERSION = 1
 VIDEO_STEPS = 2048
 ACTION_EVERY_STEPS = 64
+COUNTED_STEPS = 32
+CALLS_TO_WARM_A_GPU = 20  # by then the CUDA graphs are recorded
 
 
 def measure_speed(
@@ -38,10 +44,12 @@ def measure_speed(
     precision: str = "fp32",
     seconds: float = 3,
     training: bool = True,
+    streams: int = 16,
+    with_backbone: bool = False,
 ) -> dict[str, Any]:
     """Each timing runs for about `seconds`, after a warm-up, and includes post-processing."""
-    if not 0 < seconds <= 3600:
-        raise UserError("--seconds must be above 0 and at most 3600.")
+    if not (0 < seconds <= 3600 and 1 <= streams <= 4096):
+        raise UserError("--seconds must be above 0 and at most 3600, and --streams from 1 to 4096.")
     entry, definition = find_method(method), find_dataset(dataset)
     chosen_device, dtype, preset = (
         choose_device(device),
@@ -61,10 +69,15 @@ def measure_speed(
 
     def new_model() -> Model:
         seed_everything(0)
-        return Model(entry.method(config, task), list(map(str, range(task.num_classes)))).to(chosen_device)
+        return Model(entry.method(config, task), list(map(str, range(task.num_classes))))
 
     features = np.random.default_rng(0).standard_normal((VIDEO_STEPS, task.feature_width), dtype=np.float32)
-    model = new_model().compute_in(dtype).eval()
+    model = new_model().requires_grad_(False).eval()
+    gflop_per_step = count_gflop_per_step(model, features, rate_hz)
+    if chosen_device.type == "cuda":
+        torch.cuda.init()
+        torch.cuda.reset_peak_memory_stats(chosen_device)
+    model.compute_in(dtype).to(chosen_device)
     report = {
         "format_version": FORMAT_VERSION,
         "method": method,
@@ -76,16 +89,23 @@ def measure_speed(
         "hardware": describe_hardware(chosen_device),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "parameters_by_module": _parameters_by_module(model.method),
-        **_streaming(model, features, rate_hz, seconds),
+        "gflop_per_step": gflop_per_step,
+        **_streaming(model, features, rate_hz, seconds, streams),
     }
+    if with_backbone:
+        modalities = 2 if definition.name.startswith("thumos14") and task.feature_width > 2048 else 1
+        report["with_backbone_ms"] = _with_backbone(model, features, rate_hz, seconds, modalities, dtype)
     del model
-    report["training"] = _training(new_model(), features, rate_hz, seconds, precision) if training else None
+    gc.collect()
+    report["training"] = (
+        _training(new_model().to(chosen_device), features, rate_hz, seconds, precision) if training else None
+    )
     return report
 
 
 def timed(work: Callable[[], object], seconds: float, device: torch.device, min_calls: int = 2) -> np.ndarray:
     """The duration in seconds of each call of `work`, after calls that warm it up for a fifth as long."""
-    for budget_s, least in ((seconds / 5, 1), (seconds, min_calls)):
+    for budget_s, least in ((seconds / 5, CALLS_TO_WARM_A_GPU if device.type == "cuda" else 1), (seconds, min_calls)):
         times = [time.perf_counter()]
         while len(times) <= least or times[-1] - times[0] < budget_s:
             work()
@@ -95,32 +115,63 @@ def timed(work: Callable[[], object], seconds: float, device: torch.device, min_
     return np.diff(times)
 
 
-def _streaming(model: Model, features: np.ndarray, rate_hz: float, seconds: float) -> dict[str, Any]:
-    batch, steps = model.replay_steps, count()
-    stream = model.open_stream(rate_hz)
+def count_gflop_per_step(model: Model, features: np.ndarray, rate_hz: float) -> float:
+    """Of the matrix products in replay. Fused kernels are switched off, since the counter cannot see into them."""
+    stream, was_enabled = model.open_stream(rate_hz), torch.backends.mkldnn.enabled
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+    try:
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+            stream.replay(features[:COUNTED_STEPS])
+    finally:
+        torch.backends.mkldnn.enabled = was_enabled
+    return counter.get_total_flops() / COUNTED_STEPS / 1e9
 
-    def replay() -> None:
-        first = next(steps) * batch % len(features)
-        stream.replay(features[first : first + batch])
 
-    replay_s = timed(replay, seconds, model.device)
-    stream.push(features[0])
-    live_ms = 1000 * timed(lambda: stream.push(features[next(steps) % len(features)]), seconds, model.device, 20)
+def _streaming(model: Model, features: np.ndarray, rate_hz: float, seconds: float, streams: int) -> dict[str, Any]:
+    batch, stream = model.replay_steps, model.open_stream(rate_hz)
+    batches, steps = cycle(np.split(features, len(features) // batch)), cycle(features)
+    replay_s = timed(lambda: stream.replay(next(batches)), seconds, model.device)
+    live_ms = 1000 * timed(lambda: stream.push(next(steps)), seconds, model.device, min_calls=20)
     peak_mib = _peak_memory_mib(model.device)
-    with (
-        sdpa_kernel(SDPBackend.MATH),
-        FlopCounterMode(display=False) as counter,
-    ):  # it cannot see into fused kernels
-        replay()
+    many = [model.open_stream(rate_hz) for _ in range(streams)]
+    many_s = timed(lambda: push_many(many, [next(steps) for _ in many]), seconds, model.device)
     return {
-        "gflop_per_step": counter.get_total_flops() / batch / 1e9,
         "live_step_ms": {
             "median": float(np.median(live_ms)),
             "p99": float(np.percentile(live_ms, 99)),
             "steps": len(live_ms),
         },
+        "many_streams": {"streams": streams, "median_ms": 1000 * float(np.median(many_s))},
         "replay_steps_per_s": batch / float(replay_s.mean()),
         "peak_memory_mib": peak_mib,
+    }
+
+
+@torch.inference_mode()
+def _with_backbone(
+    model: Model, features: np.ndarray, rate_hz: float, seconds: float, modalities: int, dtype: torch.dtype
+) -> dict[str, Any]:
+    """A live step after a ResNet-50 per modality, which reads the method's whole window or the new frame alone."""
+    channels = (RGB_CHANNELS, FLOW_CHANNELS)[:modalities]
+    backbones = [Graphed(resnet50(count).to(model.device, dtype).eval()) for count in channels]
+    stream, steps = model.open_stream(rate_hz), cycle(features)
+
+    def median_ms(count: int) -> float:
+        frames = [torch.randn(count, c, FRAME_SIZE, FRAME_SIZE, device=model.device, dtype=dtype) for c in channels]
+
+        def step() -> None:
+            for backbone, images in zip(backbones, frames, strict=True):
+                backbone(images)
+            stream.push(next(steps))
+
+        return 1000 * float(np.median(timed(step, seconds, model.device)))
+
+    frames = model.method.window_steps
+    return {
+        "backbones": modalities,
+        "segment_frames": frames,
+        "whole_segment": median_ms(frames),
+        "new_frame": median_ms(1),
     }
 
 
@@ -135,11 +186,17 @@ def _training(model: Model, features: np.ndarray, rate_hz: float, seconds: float
         stage, updates = next(model.method.stages(data)), count()
         updater = Updater(stage, bfloat16=precision == "bf16")
         stage.module.train()
-        update_s = timed(lambda: updater(update := next(updates), seed_everything(update)), seconds, model.device)
+
+        def several_updates() -> None:  # as in training, the host runs ahead of a GPU between log rows
+            for update in islice(updates, together):
+                updater(update, seed_everything(update))
+
+        together = 4 if model.device.type == "cuda" else 1
+        update_s = timed(several_updates, seconds, model.device) / together
     return {
         "stage": stage.name,
         "batch_size": stage.optimization.batch_size,
-        "samples_per_s": stage.optimization.batch_size / float(np.median(update_s)),
+        "samples_per_s": stage.optimization.batch_size / float(update_s.mean()),
         "peak_memory_mib": _peak_memory_mib(model.device),
     }
 

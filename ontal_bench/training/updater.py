@@ -1,14 +1,16 @@
 """One optimiser step of a stage, and the seeding that makes it repeat."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ontal_bench.methods.interface import Stage
+from ontal_bench.methods.interface import Deferred, Stage
+from ontal_bench.methods.parts.cuda_graphs import Recording
 from ontal_bench.training.schedule import learning_rate
 
 
@@ -48,22 +50,52 @@ class Updater:
             for scale in sorted({1, *scales.values()})
         ]
         optimizer = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-        self.optimizer = optimizer(groups, betas=settings.betas, weight_decay=settings.weight_decay, fused=True)
+        self.on_gpu = self.parameters[0].is_cuda
+        self.optimizer = optimizer(
+            groups, betas=settings.betas, weight_decay=settings.weight_decay, fused=True, capturable=self.on_gpu
+        )
+        self._fit_groups_to_device()
+        self._recordings: dict[object, Recording | None] = {}  # None for shapes that have run once
         self.averages = [weight.detach().clone() for weight in self.parameters] if settings.average_decay else []
 
     def __call__(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
         """Returns the loss and its terms, still on the device."""
-        settings = self.stage.optimization
         for group in self.optimizer.param_groups:
-            group["lr"] = group["scale"] * learning_rate(self.stage, update)
-        with torch.autocast(self.parameters[0].device.type, torch.bfloat16, self.bfloat16, cache_enabled=False):
+            rate = group["scale"] * learning_rate(self.stage, update)
+            group["lr"] = group["lr"].fill_(rate) if self.on_gpu else rate
+        with self._autocast():
             terms = self.stage.losses(update, rng)
-        for weight in self.parameters:
-            weight.grad = None
+        if not isinstance(terms, Deferred):
+            return self._descend(terms)
+        shapes, step = tuple(tensor.shape for tensor in terms.inputs), partial(self._step, terms.function)
+        if not self.on_gpu or shapes not in self._recordings:
+            self._recordings[shapes] = None
+            return step(*terms.inputs)
+        pool = next((recording.graph.pool() for recording in self._recordings.values() if recording), None)
+        recording = self._recordings[shapes] = self._recordings[shapes] or Recording(step, terms.inputs, pool)
+        return {name: value.clone() for name, value in recording(terms.inputs).items()}
+
+    def _fit_groups_to_device(self) -> None:
+        """A graph reads the learning rate from a tensor. A run may also be resumed on another device."""
+        for group in self.optimizer.param_groups:
+            group.update(capturable=self.on_gpu, lr=self.parameters[0].new_zeros(()) if self.on_gpu else 0.0)
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.parameters[0].device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
+
+    def _step(self, function: Callable[..., dict[str, Tensor]], *inputs: Tensor) -> dict[str, Tensor]:
+        with self._autocast():
+            terms = function(*inputs)
+        return self._descend(terms)
+
+    def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
+        settings = self.stage.optimization
         (total := torch.stack(list(terms.values())).sum()).backward()
         if settings.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(self.parameters, settings.clip_norm, foreach=True)
         self.optimizer.step()
+        for weight in self.parameters:
+            weight.grad = None
         if settings.average_decay:
             with torch.no_grad():
                 torch._foreach_lerp_(self.averages, self.parameters, 1 - settings.average_decay)
@@ -84,4 +116,5 @@ class Updater:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.stage.module.load_state_dict(state["module"])
         self.optimizer.load_state_dict(state["optimizer"])
+        self._fit_groups_to_device()
         self.averages = [average.to(self.parameters[0].device) for average in state["averages"]]

@@ -6,8 +6,9 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ontal_bench.methods.interface import Stage
+from ontal_bench.methods.interface import Deferred, Stage
 from ontal_bench.methods.parts.layers import at_least_float32, two_layer_head
+from ontal_bench.methods.parts.linear import Linear
 from ontal_bench.methods.parts.losses import masked_mean
 from ontal_bench.methods.parts.step_labels import step_ranges
 from ontal_bench.methods.settings import Optimization, Settings
@@ -57,12 +58,12 @@ class SwitchNetwork(nn.Module):
     def __init__(self, shape: SwitchShape, feature_width: int) -> None:
         super().__init__()
         self.shape = shape
-        self.embed = nn.Sequential(nn.Linear(feature_width, shape.width), nn.LayerNorm(shape.width), nn.GELU())
+        self.embed = nn.Sequential(Linear(feature_width, shape.width), nn.LayerNorm(shape.width), nn.GELU())
         self.layers = nn.ModuleList(NormalizedGru(shape.width) for _ in range(shape.layers))
-        self.to_token = nn.Linear(shape.width, shape.mixer_width)
+        self.to_token = Linear(shape.width, shape.mixer_width)
         blocks = (MixerBlock(shape.layers, shape.mixer_width) for _ in range(shape.mixer_blocks))
         self.mixer = nn.Sequential(*blocks, nn.LayerNorm(shape.mixer_width))
-        self.head = nn.Linear(shape.mixer_width, STATES)
+        self.head = Linear(shape.mixer_width, STATES)
 
     def forward(self, features: Tensor, hidden: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Logits, (batch, steps, 4), and the state to go on from, (batch, layers, width)."""
@@ -97,13 +98,16 @@ def switch_stage(network: SwitchNetwork, optimization: Optimization, data: Train
     states = [switch_states(step_ranges(video.instances, shape.gap_steps), video.num_steps) for video in data.videos]
     table = np.concatenate([*states, [0]])
 
-    def losses(update: int, rng: np.random.Generator) -> dict[str, Tensor]:
+    def draw(update: int, rng: np.random.Generator) -> Deferred:
         videos, steps = data.draw_clips(optimization.batch_size, shape.crop_steps, rng)
-        logits, _ = network(data.read_augmented(videos, steps, rng))
         labels = data.tensor(table[data.rows(videos[:, None], steps)])
+        return Deferred(losses, [data.read_augmented(videos, steps, rng), labels])
+
+    def losses(features: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        logits, _ = network(features)
         return {
             "state": F.cross_entropy(logits.flatten(0, 1), labels.flatten()),
             "conservativeness": shape.conservativeness * conservativeness(logits),
         }
 
-    return Stage("switches", network, optimization, EPOCH_CROPS, losses)
+    return Stage("switches", network, optimization, EPOCH_CROPS, draw)

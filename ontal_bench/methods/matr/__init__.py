@@ -35,6 +35,10 @@ class Matr(Method):
         )
         return MatrStream(streaming, self.config.decoding, rate_hz)
 
+    @property
+    def window_steps(self) -> int:
+        return self.network.shape.segment_steps
+
     def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
         return [steps[0] for steps in advance(cast(Sequence[MatrStream], streams), features[:, None])]
 

@@ -86,8 +86,10 @@ class MatrNetwork(nn.Module):
         """
         encoded, flag_logit = self.encode(self.with_flag_token(segments))
         memory = torch.cat([stored, segments[:, None, :: self.shape.memory_stride]], dim=1).detach()
-        codes = torch.broadcast_tensors(self.age_codes[ages][:, :, None], self.step_codes)  # Supplement A
-        context = Context((memory + torch.cat(codes, dim=-1)).flatten(1, 2), memory.flatten(1, 2))
+        keys = memory.clone()  # Supplement A: half of a position codes the segment's age, half the step within it
+        keys[..., : self.shape.width // 2] += self.age_codes[ages][:, :, None]
+        keys[..., self.shape.width // 2 :] += self.step_codes
+        context = Context(keys.flatten(1, 2), memory.flatten(1, 2))
         return self.decode(encoded, flag_logit, repeat(context))
 
     def with_flag_token(self, segments: Tensor) -> Tensor:

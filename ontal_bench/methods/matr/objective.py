@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional as F
 
+from ontal_bench.methods.interface import Deferred
 from ontal_bench.methods.matr.config import MatrConfig
-from ontal_bench.methods.matr.memory import EMPTY, TrainingQueues, sampled_offsets, slot_ages
+from ontal_bench.methods.matr.memory import EMPTY_AGE, TrainingQueues, sampled_offsets, slot_ages
 from ontal_bench.methods.matr.network import MatrNetwork, Outputs
+from ontal_bench.methods.parts.assignment import MAX_SIZE_ON_GPU, best_assignment
 from ontal_bench.methods.parts.losses import distance_iou_loss, masked_mean, signed_iou, softmax_focal
 from ontal_bench.methods.training_set import Indices, TrainingSet
 
@@ -59,9 +60,7 @@ def match(outputs: Outputs, intervals: Tensor, targets: Targets) -> Tensor:
     labels = targets.labels[:, None].expand(-1, intervals.shape[1], -1)  # (batch, query, target)
     overlap = signed_iou(intervals[:, :, None], targets.intervals[:, None], min_span=1)
     worth = probabilities.gather(-1, labels) + overlap * (labels < probabilities.shape[-1] - 1)
-    # A diverged network must reach the loss as NaN, where the training loop reports it.
-    assignments = [linear_sum_assignment(-window)[1] for window in worth.nan_to_num(0, 0, 0).cpu().numpy()]
-    return torch.as_tensor(np.array(assignments), device=worth.device)
+    return best_assignment(worth.nan_to_num(0, 0, 0))  # NaN must reach the loss, where the training loop reports it
 
 
 def loss_terms(outputs: Outputs, targets: Targets, config: MatrConfig) -> dict[str, Tensor]:
@@ -113,9 +112,13 @@ class Objective:
         self.queues = TrainingQueues(self.flags, shape)
         self.video_order = torch.randperm(len(data.videos)).numpy()  # the same in every epoch
 
-    def __call__(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
+    def __call__(self, update: int, rng: np.random.Generator) -> Deferred | dict[str, Tensor]:
         videos, steps = self.draw(update, rng)
-        return loss_terms(self.predict(videos, steps, rng), self.targets(videos, steps), self.config)
+        losses = Deferred(self.losses, [*self.targets(videos, steps), *self.inputs(videos, steps, rng)])
+        return losses if self.config.model.queries <= MAX_SIZE_ON_GPU else losses()
+
+    def losses(self, labels: Tensor, intervals: Tensor, flags: Tensor, *inputs: Tensor) -> dict[str, Tensor]:
+        return loss_terms(self.predict(*inputs), Targets(labels, intervals, flags), self.config)
 
     def draw(self, update: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
         batch_size = self.config.training.batch_size
@@ -132,18 +135,30 @@ class Objective:
         flags = np.array([self.flags[video][step] for video, step in zip(videos, steps, strict=True)], float)
         return Targets(*map(self.data.tensor, (labels, intervals, flags)))
 
-    def predict(self, videos: Indices, steps: Indices, rng: np.random.Generator) -> Outputs:
-        shape, data, project = self.config.model, self.data, self.network.projection
+    def inputs(self, videos: Indices, steps: Indices, rng: np.random.Generator) -> list[Tensor]:
+        """The arguments of `predict`."""
+        shape, data = self.config.model, self.data
         slots = self.queues.slots(videos, steps)
-        stored_steps = slots[..., None] + sampled_offsets(shape)  # (batch, Lm, sampled)
-        segment_steps = steps[:, None] + np.arange(1 - shape.segment_steps, 1)
-        wanted = np.column_stack([stored_steps.reshape(len(steps), -1), segment_steps])
-        sizes = [wanted.shape[1] - shape.segment_steps, shape.segment_steps]
-        if self.config.training.sampling == "consecutive" and not data.augments:
-            distinct, rows = np.unique(wanted, return_inverse=True)  # overlapping windows share projections
-            projected = project(data.read(int(videos[0]), distinct))
-            stored, segments = (F.embedding(part, projected) for part in data.tensor(rows).split(sizes, 1))
-        else:
-            stored, segments = map(project, data.read_augmented(videos, wanted, rng).split(sizes, 1))
-        stored = stored.detach().unflatten(1, stored_steps.shape[1:]) * data.tensor(slots != EMPTY)[..., None, None]
-        return self.network(segments, stored, data.tensor(slot_ages(slots, steps, shape)))
+        ages = data.tensor(slot_ages(slots, steps, shape))
+        stored_steps = (slots[..., None] + sampled_offsets(shape)).reshape(len(steps), -1)
+        if self.config.training.sampling == "shuffled" or data.augments:
+            wanted = np.column_stack([steps[:, None] + np.arange(1 - shape.segment_steps, 1), stored_steps])
+            recent, stored = data.read_augmented(videos, wanted, rng).tensor_split([shape.segment_steps], dim=1)
+            return [ages, recent, stored]
+        # Consecutive windows overlap, so each feature is read and projected once. Few sizes mean few CUDA graphs.
+        distinct, rows = np.unique(stored_steps, return_inverse=True)
+        distinct = (
+            np.resize(distinct, 2 ** max(10, len(distinct).bit_length())) if data.device.type == "cuda" else distinct
+        )
+        recent = data.read(int(videos[0]), np.arange(steps[0] + 1 - shape.segment_steps, steps[-1] + 1)[None])
+        return [ages, recent, data.read(int(videos[0]), distinct), data.tensor(rows)]
+
+    def predict(self, ages: Tensor, recent: Tensor, stored: Tensor, stored_rows: Tensor | None = None) -> Outputs:
+        """recent: runs of features in which every Ls in a row are a segment. stored: the features of the slots."""
+        shape, project = self.config.model, self.network.projection
+        segments = project(recent).unfold(1, shape.segment_steps, 1).mT.flatten(0, 1)
+        with torch.no_grad():
+            stored = project(stored) if stored_rows is None else F.embedding(stored_rows, project(stored))
+            stored = stored.view(len(ages), shape.memory_segments, len(self.network.step_codes), shape.width)
+            stored *= (ages[:, :-1] != EMPTY_AGE)[..., None, None]
+        return self.network(segments, stored, ages)

@@ -13,6 +13,7 @@ from ontal_bench.methods.matr.memory import StreamMemory
 from ontal_bench.methods.matr.network import MatrNetwork, Outputs
 from ontal_bench.methods.parts.attention import Context
 from ontal_bench.methods.parts.cuda_graphs import Graphed, worth_graphing
+from ontal_bench.methods.parts.linear import linear
 from ontal_bench.methods.parts.nms import OnlineNms
 
 
@@ -29,17 +30,23 @@ class StreamingNetwork:
     @torch.no_grad()
     def __init__(self, network: MatrNetwork, flag_threshold: float) -> None:
         self.network, self.flag_threshold = network, flag_threshold
-        self._memory_attentions = [layer.cross_attention for layer in network.start_decoder]
+        attentions = [layer.cross_attention for layer in network.start_decoder]
         self._encode, self._decode = Graphed(self._encode_windows), Graphed(self._decode_with_memory)
 
         width = network.shape.width
-        key_halves = [attention.key.weight.chunk(2, dim=1) for attention in self._memory_attentions]
+        key_halves = [attention.key.weight.chunk(2, dim=1) for attention in attentions]
         self._age_keys = torch.stack([F.linear(network.age_codes, half) for half, _ in key_halves])
         self._step_keys = torch.stack([F.linear(network.step_codes, half) for _, half in key_halves])
         self._attended_queries = network.end_decoder.first_attention(network.queries, network.query_positions)
+        per_step = [part for attention in attentions for part in (attention.key, attention.value)]
         if network.encoder is not None:
             query_key = network.encoder.first_attention.query_key
             self._position_parts = F.linear(network.segment_positions, query_key.weight).view(-1, 2, width)
+            per_step = [query_key, network.encoder.first_attention.value, *per_step]
+        self._row_weight, self._row_bias = (
+            torch.cat([x.weight for x in per_step]),
+            torch.cat([x.bias for x in per_step]),
+        )
 
         self.zero_feature = network.queries.new_zeros(network.projection.feature_width)
         self._empty_row = self._rows(network.queries.new_zeros(width))
@@ -56,13 +63,8 @@ class StreamingNetwork:
 
         The parts are x; the first encoder layer's query, key and value; each start layer's key and value.
         """
-        parts = [projected]
-        if self.network.encoder is not None:
-            attention = self.network.encoder.first_attention
-            parts += [attention.query_key(projected), attention.value(projected)]
-        for cross_attention in self._memory_attentions:
-            parts += [cross_attention.key(projected), cross_attention.value(projected)]
-        return torch.cat(parts, dim=-1).unflatten(-1, (-1, projected.shape[-1]))
+        parts = torch.cat([projected, linear(projected, self._row_weight, self._row_bias)], dim=-1)
+        return parts.unflatten(-1, (-1, projected.shape[-1]))
 
     def _encode_windows(self, windows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """windows: (batch, Ls, window parts, D). Returns the encoded segments, flag logits and flags."""

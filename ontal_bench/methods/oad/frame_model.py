@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ontal_bench.methods.interface import Task
+from ontal_bench.methods.interface import Deferred, Task
 from ontal_bench.methods.parts.step_labels import StepLabels
 from ontal_bench.methods.training_set import TrainingSet
 
@@ -43,7 +43,7 @@ class FrameObjective(nn.Module, ABC):
         self.labels = StepLabels(data, model.task.num_classes)
 
     @abstractmethod
-    def forward(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]: ...
+    def forward(self, update: int, rng: np.random.Generator) -> dict[str, Tensor] | Deferred: ...
 
 
 def softmax_scores(logits: Tensor) -> Tensor:

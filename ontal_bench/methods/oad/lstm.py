@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ontal_bench.methods.interface import Task
 from ontal_bench.methods.oad.frame_model import FrameModel, FrameObjective, Graph, Scorer, softmax_scores
+from ontal_bench.methods.parts.linear import Linear
 from ontal_bench.methods.parts.losses import masked_mean, soft_cross_entropy
 from ontal_bench.methods.parts.step_labels import StepLabels
 from ontal_bench.methods.settings import Fraction, Settings
@@ -26,9 +27,9 @@ class LstmShape(Settings):
 class LstmClassifier(nn.Module):
     def __init__(self, feature_width: int, shape: LstmShape, outputs: int) -> None:
         super().__init__()
-        self.embed = nn.Sequential(nn.Linear(feature_width, shape.width), nn.ReLU(), nn.Dropout(shape.dropout))
+        self.embed = nn.Sequential(Linear(feature_width, shape.width), nn.ReLU(), nn.Dropout(shape.dropout))
         self.lstm = nn.LSTM(shape.width, shape.width, batch_first=True)
-        self.head = nn.Sequential(nn.Dropout(shape.dropout), nn.Linear(shape.width, outputs))
+        self.head = nn.Sequential(nn.Dropout(shape.dropout), Linear(shape.width, outputs))
 
     def forward(self, features: Tensor, state: Any = None) -> tuple[Tensor, Any]:
         hidden, state = self.lstm(self.embed(features), state)

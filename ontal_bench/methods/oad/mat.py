@@ -11,11 +11,12 @@ from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
 from ontal_bench.errors import UserError
-from ontal_bench.methods.interface import Task
+from ontal_bench.methods.interface import Deferred, Task
 from ontal_bench.methods.oad.frame_model import FrameModel, FrameObjective, Graph, Scorer, softmax_scores
 from ontal_bench.methods.oad.long_short import LongShortShape
 from ontal_bench.methods.parts.attention import LayerShape, causal_bias
 from ontal_bench.methods.parts.layers import AddPositions
+from ontal_bench.methods.parts.linear import Linear
 from ontal_bench.methods.parts.losses import masked_mean, soft_cross_entropy
 from ontal_bench.methods.parts.transformer import Decoder, Encoder, xavier_initialize
 from ontal_bench.methods.parts.windows import SlidingWindows
@@ -49,7 +50,7 @@ class InputHead(nn.Module):
             raise UserError(f"Features of width {feature_width} have no flow part. Use --set model.rgb_width=null.")
         self.widths = [shape.rgb_width, feature_width - shape.rgb_width] if shape.rgb_width else [feature_width]
         *streams, self.fuse = (
-            nn.Sequential(nn.Linear(inputs, shape.width), nn.LayerNorm(shape.width), nn.ReLU())
+            nn.Sequential(Linear(inputs, shape.width), nn.LayerNorm(shape.width), nn.ReLU())
             for inputs in (*self.widths, len(self.widths) * shape.width)
         )
         self.streams = nn.ModuleList(streams)
@@ -75,7 +76,7 @@ class Mat(FrameModel):
         self.group_decoder, self.memory_encoder = Decoder(layer, 1), Encoder(layer, shape.layers)
         self.work_decoder, self.generator = Decoder(layer, shape.layers), Decoder(layer, shape.layers)
         self.first_fusion, self.future_fusion, self.second_fusion = (Decoder(layer, 1) for _ in range(3))
-        self.head = nn.Linear(width, task.num_classes + 1)
+        self.head = Linear(width, task.num_classes + 1)
         if shape.xavier:
             xavier_initialize(self)
         self.register_buffer("causal", causal_bias(present), persistent=False)
@@ -121,24 +122,29 @@ class MatScorer:
 
 
 class MatObjective(FrameObjective):
-    def forward(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        model, data, shape = self.model, self.data, self.model.shape
+    def forward(self, update: int, rng: np.random.Generator) -> Deferred:
+        data, shape = self.data, self.model.shape
         videos, newest = data.draw(self.batch_size, rng)
-        long, work = data.read_augmented(videos, newest[:, None] + shape.offsets, rng).split(
-            [shape.long_samples, shape.work_steps], dim=1
-        )
-        presents, futures = model(model.embed_long(long), model.embed_work(work))
-
-        def loss(tokens: list[Tensor], weights: tuple[float, ...], offsets: np.ndarray) -> Tensor:
+        inputs = [data.read_augmented(videos, newest[:, None] + shape.offsets, rng)]
+        for offsets in (
+            np.arange(1 - shape.work_steps, 1 + shape.anticipation_steps),
+            2 + np.arange(shape.future_steps),
+        ):
             steps = np.minimum(newest[:, None] + offsets, data.lengths[videos, None] - 1)  # the last label repeats
-            labels, inside = self.labels(videos, steps), data.tensor(steps >= 0)
-            terms = []
-            for weight, logits in zip(weights, map(model.head, tokens), strict=True):
-                logits = nn.functional.interpolate(logits.mT, len(offsets)).mT  # stretches F0
-                terms.append(weight * masked_mean(soft_cross_entropy(logits, labels, normalize=False), inside))
-            return torch.stack(terms).sum()
+            inputs.append(self.labels(videos, steps) * data.tensor(steps >= 0)[..., None])
+        return Deferred(self.losses, inputs)
 
+    def losses(self, features: Tensor, present_labels: Tensor, future_labels: Tensor) -> dict[str, Tensor]:
+        long, work = features.tensor_split([self.model.shape.long_samples], dim=1)
+        presents, futures = self.model(self.model.embed_long(long), self.model.embed_work(work))
         return {
-            "present": loss(presents, PRESENT_WEIGHTS, np.arange(1 - shape.work_steps, 1 + shape.anticipation_steps)),
-            "future": loss(futures, FUTURE_WEIGHTS, 2 + np.arange(shape.future_steps)),
+            "present": self._loss(presents, PRESENT_WEIGHTS, present_labels),
+            "future": self._loss(futures, FUTURE_WEIGHTS, future_labels),
         }
+
+    def _loss(self, rounds: list[Tensor], weights: tuple[float, ...], labels: Tensor) -> Tensor:
+        terms = []
+        for weight, logits in zip(weights, map(self.model.head, rounds), strict=True):
+            logits = nn.functional.interpolate(logits.mT, labels.shape[1]).mT  # stretches F0
+            terms.append(weight * masked_mean(soft_cross_entropy(logits, labels, normalize=False), labels.amax(-1)))
+        return torch.stack(terms).sum()

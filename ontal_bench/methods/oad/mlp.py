@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ontal_bench.methods.interface import Task
 from ontal_bench.methods.oad.frame_model import FrameModel, FrameObjective, Graph, Scorer, softmax_scores
+from ontal_bench.methods.parts.linear import Linear
 from ontal_bench.methods.parts.losses import soft_cross_entropy
 from ontal_bench.methods.settings import Fraction, Settings
 from ontal_bench.methods.training_set import TrainingSet
@@ -23,10 +24,10 @@ class Mlp(FrameModel):
     def __init__(self, shape: MlpShape, task: Task) -> None:
         super().__init__(shape, task)
         self.layers = nn.Sequential(
-            nn.Linear(task.feature_width, shape.width),
+            Linear(task.feature_width, shape.width),
             nn.ReLU(),
             nn.Dropout(shape.dropout),
-            nn.Linear(shape.width, task.num_classes + 1),
+            Linear(shape.width, task.num_classes + 1),
         )
 
     def objective(self, data: TrainingSet, batch_size: int) -> FrameObjective:

@@ -10,10 +10,11 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from ontal_bench.methods.interface import Task
+from ontal_bench.methods.interface import Deferred, Task
 from ontal_bench.methods.oad.frame_model import FrameModel, FrameObjective, Graph, Scorer
 from ontal_bench.methods.parts.attention import LayerShape
 from ontal_bench.methods.parts.layers import AddPositions, at_least_float32
+from ontal_bench.methods.parts.linear import Linear
 from ontal_bench.methods.parts.losses import masked_mean, sigmoid_focal
 from ontal_bench.methods.parts.transformer import Decoder, xavier_initialize
 from ontal_bench.methods.settings import Fraction, TransformerSettings
@@ -33,15 +34,15 @@ class Simon(FrameModel):
     def __init__(self, shape: SimonShape, task: Task) -> None:
         super().__init__(shape, task)
         width = shape.width
-        self.projection = nn.Linear(task.feature_width, width)
+        self.projection = Linear(task.feature_width, width)
         self.start_token = nn.Parameter(torch.randn(1, 1, width))
         self.positions = AddPositions(shape.past_steps + 1, width, shape.dropout)
-        self.embed_output = nn.Linear(task.num_classes + 1, width)
-        self.fuse = nn.Linear(2 * width, width)
+        self.embed_output = Linear(task.num_classes + 1, width)
+        self.fuse = Linear(2 * width, width)
         self.decoder = Decoder(
             LayerShape(width, shape.heads, shape.feedforward_width, shape.dropout, nn.ReLU), shape.layers
         )
-        self.head = nn.Linear(width, task.num_classes)
+        self.head = Linear(width, task.num_classes)
         xavier_initialize(self)
 
     def forward(self, tokens: Tensor, past_outputs: Tensor) -> Tensor:
@@ -99,11 +100,11 @@ class SimonObjective(FrameObjective):
     def __init__(self, model: Simon, data: TrainingSet, batch_size: int) -> None:
         super().__init__(model, data, batch_size)
         self.register_buffer("clip_seed", torch.tensor(0))
-        shape = batch_size, model.shape.clip_steps, model.task.num_classes + 1
+        shape = batch_size, model.shape.past_steps, model.task.num_classes + 1
         self.register_buffer("outputs", torch.zeros(shape, device=data.device))
         self._clips: tuple[Indices, Indices, Tensor] | None = None  # redrawn from the seed on resume
 
-    def forward(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
+    def forward(self, update: int, rng: np.random.Generator) -> Deferred:
         shape, data = self.model.shape, self.data
         if (now := update % shape.clip_steps) == 0:
             self.clip_seed.fill_(int(rng.integers(2**63)))
@@ -112,9 +113,14 @@ class SimonObjective(FrameObjective):
             videos, steps = data.draw_clips(self.batch_size, shape.clip_steps, rng)
             self._clips = videos, steps, data.read_augmented(videos, steps, rng)
         videos, steps, features = self._clips
-        first = max(0, now - shape.past_steps)
-        logits = self.model(self.model.projection(features[:, first : now + 1]), self.outputs[:, first:now].clone())
-        self.outputs[:, now : now + 1] = feedback(logits)
-        labels = self.labels(videos, steps[:, now, None])[:, 0, :-1]
-        focal = sigmoid_focal(logits, labels, shape.focal_alpha, shape.focal_gamma).sum(-1)
-        return {"class": masked_mean(focal, data.tensor(data.inside(videos, steps[:, now])))}
+        labels, inside = self.labels(videos, steps[:, now, None]), data.tensor(data.inside(videos, steps[:, now]))
+        return Deferred(self.losses, [features[:, max(0, now - shape.past_steps) : now + 1], labels[:, 0, :-1], inside])
+
+    def losses(self, features: Tensor, labels: Tensor, inside: Tensor) -> dict[str, Tensor]:
+        shape = self.model.shape
+        past_outputs = self.outputs[:, shape.past_steps + 1 - features.shape[1] :].clone()
+        logits = self.model(self.model.projection(features), past_outputs)
+        self.outputs.copy_(torch.cat([self.outputs[:, 1:], feedback(logits)], dim=1))
+        return {
+            "class": masked_mean(sigmoid_focal(logits, labels, shape.focal_alpha, shape.focal_gamma).sum(-1), inside)
+        }

@@ -12,11 +12,12 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from ontal_bench.methods.interface import Task
+from ontal_bench.methods.interface import Deferred, Task
 from ontal_bench.methods.oad.frame_model import FrameModel, FrameObjective, Graph, Scorer, softmax_scores
 from ontal_bench.methods.oad.long_short import LongShortShape
 from ontal_bench.methods.parts.attention import LayerShape, causal_bias
 from ontal_bench.methods.parts.layers import AddPositions, at_least_float32
+from ontal_bench.methods.parts.linear import Linear
 from ontal_bench.methods.parts.losses import masked_mean, soft_cross_entropy
 from ontal_bench.methods.parts.transformer import Decoder, xavier_initialize
 from ontal_bench.methods.parts.windows import SlidingWindows
@@ -40,15 +41,15 @@ class Testra(FrameModel):
         super().__init__(shape, task)
         self.steps_per_sample, width = shape.work_steps, shape.width
         layer = LayerShape(width, shape.heads, shape.feedforward_width, shape.dropout, nn.ReLU)
-        self.embed_long = nn.Sequential(nn.Linear(task.feature_width, width), nn.ReLU())
-        self.embed_work = nn.Sequential(nn.Linear(task.feature_width, width), nn.ReLU())
+        self.embed_long = nn.Sequential(Linear(task.feature_width, width), nn.ReLU())
+        self.embed_work = nn.Sequential(Linear(task.feature_width, width), nn.ReLU())
         self.positions = AddPositions(shape.work_steps, width, shape.dropout)
         self.smoothing_queries = nn.Parameter(torch.randn(1, shape.smoothing_queries, width))
         self.smoothing = Decoder(layer, 1)
         self.compression_queries = nn.Parameter(torch.randn(1, shape.compression_queries, width))
         self.compression = Decoder(layer, shape.compression_layers)
         self.decoder = Decoder(layer, shape.decoder_layers)
-        self.head = nn.Linear(width, task.num_classes + 1)
+        self.head = Linear(width, task.num_classes + 1)
         if shape.xavier:
             xavier_initialize(self)
         self.register_buffer("work_bias", causal_bias(shape.work_steps), persistent=False)
@@ -111,12 +112,17 @@ class TestraScorer:
 
 
 class TestraObjective(FrameObjective):
-    def forward(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        model, data, shape = self.model, self.data, self.model.shape
+    def forward(self, update: int, rng: np.random.Generator) -> Deferred:
+        data, shape = self.data, self.model.shape
         videos, newest = data.draw(self.batch_size, rng)
         steps, count = newest[:, None] + shape.offsets, shape.long_samples
-        features = data.read_augmented(videos, steps, rng)
-        streamed = data.tensor(steps[:, :count] >= shape.offsets[count - 1])  # the samples that a stream has pushed
-        logits = model(model.embed_long(features[:, :count]), model.embed_work(features[:, count:]), streamed)
-        loss = soft_cross_entropy(logits, self.labels(videos, steps[:, count:]), normalize=False)
-        return {"class": masked_mean(loss, data.tensor(steps[:, count:] >= 0))}
+        pushed = steps[:, :count] >= shape.offsets[count - 1]  # the samples that a stream has had by then
+        masks = map(data.tensor, (pushed, steps[:, count:] >= 0))
+        return Deferred(
+            self.losses, [data.read_augmented(videos, steps, rng), self.labels(videos, steps[:, count:]), *masks]
+        )
+
+    def losses(self, features: Tensor, labels: Tensor, pushed: Tensor, inside: Tensor) -> dict[str, Tensor]:
+        long, work = features.tensor_split([self.model.shape.long_samples], dim=1)
+        logits = self.model(self.model.embed_long(long), self.model.embed_work(work), pushed)
+        return {"class": masked_mean(soft_cross_entropy(logits, labels, normalize=False), inside)}

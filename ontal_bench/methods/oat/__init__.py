@@ -36,6 +36,10 @@ class Oat(Method):
         objective = AnchorObjective(self.network, self.config, data)
         return Stage("detector", objective, self.config.training, data.num_steps, objective)
 
+    @property
+    def window_steps(self) -> int:
+        return self.network.span_steps
+
     def proposer(self) -> Proposer:
         return Proposer(self.network, self.graphed(self.network.propose))
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ontal_bench.methods.interface import Deferred
 from ontal_bench.methods.oat.config import OatConfig
 from ontal_bench.methods.oat.network import AnchorOutputs, OatNetwork
 from ontal_bench.methods.parts.losses import masked_mean, soft_cross_entropy
@@ -40,18 +41,21 @@ class AnchorObjective(nn.Module):
         super().__init__()
         self.network, self.config, self.data = network, config, data
 
-    def forward(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        data, network = self.data, self.network
-        videos, steps = data.draw(self.config.training.batch_size, rng, self.config.loss.tail_steps)
-        features = data.read_augmented(videos, steps[:, None] + np.arange(1 - network.span_steps, 1), rng)
-        outputs = network(network.projection(features))
-        anchor_steps = np.array(self.config.model.anchor_steps)
-        targets = anchor_targets(data.instances[videos], steps, anchor_steps, network.task.num_classes)
-        classes, offsets = map(data.tensor, targets)
-        offset_l1 = masked_mean((outputs.offsets - offsets).abs().mean(-1), mask=1 - classes[..., -1])
-        return self.class_terms(outputs, classes, update, videos, steps) | {"offset": offset_l1}
+    def forward(self, update: int, rng: np.random.Generator) -> Deferred:
+        videos, steps = self.data.draw(self.config.training.batch_size, rng, self.config.loss.tail_steps)
+        features = self.data.read_augmented(videos, steps[:, None] + np.arange(1 - self.network.span_steps, 1), rng)
+        return Deferred(self.losses, [features, *self.targets(videos, steps)])
 
-    def class_terms(
-        self, outputs: AnchorOutputs, classes: Tensor, update: int, videos: Indices, steps: Indices
-    ) -> dict[str, Tensor]:
+    def targets(self, videos: Indices, steps: Indices) -> list[Tensor]:
+        anchor_steps, num_classes = np.array(self.config.model.anchor_steps), self.network.task.num_classes
+        return list(
+            map(self.data.tensor, anchor_targets(self.data.instances[videos], steps, anchor_steps, num_classes))
+        )
+
+    def losses(self, features: Tensor, classes: Tensor, offsets: Tensor, *more: Tensor) -> dict[str, Tensor]:
+        outputs = self.network(self.network.projection(features))
+        offset_l1 = masked_mean((outputs.offsets - offsets).abs().mean(-1), mask=1 - classes[..., -1])
+        return self.class_terms(outputs, classes, *more) | {"offset": offset_l1}
+
+    def class_terms(self, outputs: AnchorOutputs, classes: Tensor, *more: Tensor) -> dict[str, Tensor]:
         return {"class": self.config.loss.class_weight * soft_cross_entropy(outputs.class_logits, classes).mean()}

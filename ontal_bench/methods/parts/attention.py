@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ontal_bench.methods.parts.linear import Linear, linear_per_head
+
 
 @dataclass(frozen=True)
 class LayerShape:
@@ -37,13 +39,13 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.dropout, self.top_fraction = shape.heads, shape.dropout, shape.top_fraction
         self.value = self._input_linear(shape.width, shape.width)
-        self.output = nn.Linear(shape.width, shape.width)
+        self.output = Linear(shape.width, shape.width)
         nn.init.zeros_(self.output.bias)
 
     @staticmethod
     def _input_linear(width: int, outputs: int) -> nn.Linear:
         """Initialised like its share of torch's packed (3 * width, width) Xavier matrix."""
-        linear = nn.Linear(width, outputs)
+        linear = Linear(width, outputs)
         bound = (6 / (4 * width)) ** 0.5
         nn.init.uniform_(linear.weight, -bound, bound)
         nn.init.zeros_(linear.bias)
@@ -107,10 +109,10 @@ class CrossAttention(Attention):
             for parameter in (self.key.weight, self.value.weight, self.value.bias)
         )
         queries = queries.unflatten(-1, (self.heads, -1)) * key_weight.shape[1] ** -0.5
-        folded = torch.einsum("bqhd,hdw->bqhw", queries, key_weight).flatten(1, 2)
+        folded = linear_per_head(queries, key_weight.mT).flatten(1, 2)
         weights = (folded @ context.keys.mT).softmax(-1)  # (batch, queries * heads, keys)
         if self.training and self.dropout:
             weights = F.dropout(weights, self.dropout)
             value_bias = weights.sum(-1).unflatten(1, (-1, self.heads, 1)) * value_bias  # sums are no longer 1
         mixed = (weights @ context.values).unflatten(1, (-1, self.heads))
-        return self.output((torch.einsum("bqhw,hdw->bqhd", mixed, value_weight) + value_bias).flatten(2))
+        return self.output((linear_per_head(mixed, value_weight) + value_bias.to(mixed.dtype)).flatten(2))

@@ -1,42 +1,55 @@
 """A live step is hundreds of tiny kernels; replaying them as one CUDA graph removes the launch cost."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 MAX_GRAPHED_BATCH = 32  # larger batches keep the GPU busy without a graph
+CALLS_BEFORE_RECORDING = 8
 
 
 def worth_graphing(batch: Tensor) -> bool:
     return batch.is_cuda and len(batch) <= MAX_GRAPHED_BATCH
 
 
-class Graphed:
-    """Calls a pure function of tensors through one graph per input shape, where that pays.
+class Recording:
+    """One call of a function of tensors, as a CUDA graph. Recording runs nothing.
 
-    The tensors returned from a graph are overwritten by the next call with the same shapes.
+    The function must have run before with these shapes: libraries set themselves up on first use.
+    """
+
+    def __init__(self, function: Callable[..., Any], inputs: Sequence[Tensor], pool: Any = None) -> None:
+        self.graph, self._inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
+        with torch.cuda.device(inputs[0].device), torch.cuda.graph(self.graph, pool, torch.cuda.Stream()):
+            self._outputs = function(*self._inputs)
+
+    def __call__(self, inputs: Sequence[Tensor]) -> Any:
+        """The outputs are overwritten by the next call."""
+        for recorded, tensor in zip(self._inputs, inputs, strict=True):
+            recorded.copy_(tensor)
+        self.graph.replay()
+        return self._outputs
+
+
+class Graphed:
+    """Calls a pure function of tensors through one recording per input shape, where that pays.
+
+    A shape is recorded only once it has come up a few times, which the odd last batch of a video does not.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, list[Tensor], Any]] = {}
+        self._calls, self._recordings = Counter[object](), dict[object, Recording]()
 
     def __call__(self, *inputs: Any) -> Any:
         if not worth_graphing(inputs[0]):
             return self._function(*inputs)
-        shapes = tuple(tensor.shape for tensor in inputs)
-        with torch.cuda.device(inputs[0].device):
-            if shapes not in self._graphs:
-                buffers = [tensor.clone() for tensor in inputs]
-                self._function(*buffers)  # libraries set themselves up on first use, which cannot be recorded
-                graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(graph):
-                    outputs = self._function(*buffers)
-                self._graphs[shapes] = graph, buffers, outputs
-            graph, buffers, outputs = self._graphs[shapes]
-            for buffer, tensor in zip(buffers, inputs, strict=True):
-                buffer.copy_(tensor)
-            graph.replay()
-        return outputs
+        if (shapes := tuple(tensor.shape for tensor in inputs)) not in self._recordings:
+            self._calls[shapes] += 1
+            if self._calls[shapes] <= CALLS_BEFORE_RECORDING:
+                return self._function(*inputs)
+            self._recordings[shapes] = Recording(self._function, inputs)
+        return self._recordings[shapes](inputs)

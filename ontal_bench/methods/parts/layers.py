@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ontal_bench.errors import UserError
+from ontal_bench.methods.parts.linear import Linear
 
 
 def sinusoids(count: int, width: int) -> Tensor:
@@ -15,7 +16,7 @@ def sinusoids(count: int, width: int) -> Tensor:
 
 
 def two_layer_head(inputs: int, hidden: int, outputs: int, activation: type[nn.Module] = nn.ReLU) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, hidden), activation(), nn.Linear(hidden, outputs))
+    return nn.Sequential(Linear(inputs, hidden), activation(), Linear(hidden, outputs))
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:
@@ -48,9 +49,7 @@ class FeatureProjection(nn.Module):
                 f"{modalities} equal parts. Use --set model.modalities=1."
             )
         self.feature_width = feature_width
-        self.parts = nn.ModuleList(
-            nn.Linear(feature_width // modalities, width // modalities) for _ in range(modalities)
-        )
+        self.parts = nn.ModuleList(Linear(feature_width // modalities, width // modalities) for _ in range(modalities))
 
     def forward(self, features: Tensor) -> Tensor:
         pieces = features.chunk(len(self.parts), dim=-1)

@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ontal_bench.methods.parts.attention import Context, CrossAttention, LayerShape, SelfAttention
+from ontal_bench.methods.parts.linear import Linear
 
 
 class AddAndNorm(nn.Module):
@@ -26,10 +27,10 @@ class EncoderLayer(nn.Module):
         self.self_attention = SelfAttention(shape)
         self.after_self = AddAndNorm(shape)
         self.feedforward = nn.Sequential(
-            nn.Linear(shape.width, shape.feedforward_width),
+            Linear(shape.width, shape.feedforward_width),
             shape.activation(),
             nn.Dropout(shape.dropout),
-            nn.Linear(shape.feedforward_width, shape.width),
+            Linear(shape.feedforward_width, shape.width),
         )
         self.after_feedforward = AddAndNorm(shape)
 
