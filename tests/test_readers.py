@@ -32,6 +32,7 @@ ANNOTATION_FORMS = {
     "tabs": CSV.replace(",", "\t"),
     "title and blank rows": "My labels\n\n" + CSV.replace("\na", "\n,,,\n\na"),
     "other header": CSV.replace("video,label,start,end", " Video-Name , TYPE , Start (s) , t-end "),
+    "subset typed once": "video,label,start,end,split\na,jump,1.5,4,Test.\na,run,61,70,\n",
     "clock times": CSV.replace("61,70", "01:01,00:01:10.00"),
 }
 PREDICTION_FORMS = {

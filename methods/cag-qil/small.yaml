@@ -17,7 +17,11 @@ grouping:
   min_epsilon: 0.02
   expert_background_transitions: 40000
   gap_steps: 4
+decoding: {min_steps: 4}
 
 datasets:
   demo:
     training: {updates: 600}
+  thumos14-actionness:
+    model: {gap_steps: 2}
+    grouping: {gap_steps: 2}

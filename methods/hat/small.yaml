@@ -8,3 +8,4 @@ model:
   refinement_layers: 1
   fusion_layers: 1
 loss: {history_learning_rate_scale: 1}
+decoding: {score_threshold: 0.2}

@@ -1,20 +1,2 @@
-_base_: ../small-recipe.yaml
-model:
-  modalities: 1
-  width: 64
-  feedforward_width: 128
-  encoder_layers: 1
-  encoder_heads: 4
-  decoder_layers: 2
-  decoder_heads: 4
-  dropout: 0
-  xavier: true
-  window_steps: 96
-  anchor_steps: [8, 16, 28, 44, 64, 96]
-loss: {tail_steps: 8}
-training: {updates: 5000}
-decoding: {rule: naive, flush_steps: 8}
-
-datasets:
-  demo:
-    training: {updates: 1000}
+_base_: ../oat-osn/small.yaml
+decoding: {rule: naive, score_threshold: 0.2}

@@ -1,2 +1,2 @@
-_base_: ../oat-naive/paper.yaml
+_base_: ../oat-osn/paper.yaml
 decoding: {rule: online-nms, flush_steps: 64}

@@ -1,2 +1,2 @@
-_base_: ../oat-naive/small.yaml
+_base_: ../oat-osn/small.yaml
 decoding: {rule: online-nms}

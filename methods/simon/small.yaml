@@ -2,8 +2,11 @@ _base_: ../small-recipe.yaml
 model: {kind: simon, width: 64, feedforward_width: 128, heads: 4, layers: 2, dropout: 0, past_steps: 7,
         clip_steps: 32, focal_alpha: 0.25, focal_gamma: 2}
 training: {updates: 6400, batch_size: 128}
-decoding: {threshold: 0.3}
+decoding: {threshold: 0.2, smoothing: 0.5, min_steps: 8}
 
 datasets:
   demo:
     training: {updates: 1280}
+    decoding: {threshold: 0.35, smoothing: 0, min_steps: 4}
+  thumos14-actionness:
+    decoding: {threshold: 0.4, smoothing: 0, min_steps: 4}

@@ -3,8 +3,11 @@ model: {kind: testra, width: 64, feedforward_width: 128, heads: 4, dropout: 0, x
         work_steps: 16, long_samples: 32, long_stride: 4, decay: 0.85,
         smoothing_queries: 4, compression_queries: 4, compression_layers: 1, decoder_layers: 2}
 training: {updates: 3000}
-decoding: {threshold: 0.3}
+decoding: {threshold: 0.2, smoothing: 0.6, min_steps: 8}
 
 datasets:
   demo:
     training: {updates: 600}
+    decoding: {threshold: 0.35, smoothing: 0, min_steps: 4}
+  thumos14-actionness:
+    decoding: {threshold: 0.35, smoothing: 0, min_steps: 4}

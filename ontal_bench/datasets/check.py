@@ -9,6 +9,7 @@ from ontal_bench.datasets.catalog import Definition
 from ontal_bench.datasets.dataset import Split, Video
 from ontal_bench.datasets.splits import folds_of, load_split
 from ontal_bench.errors import UserError, some
+from ontal_bench.files.text import loosely
 
 ODD_RATE_FACTOR = 1.5
 ODD_LENGTH_STEPS = 8
@@ -57,17 +58,13 @@ def oddities(split: Split) -> list[str]:
     ends_s = {name: video.clock.complete_s(video.num_steps - 1) for name, video in videos.items()}
     typical_hz = median(video.clock.rate_hz for video in videos.values())
     trained, tested = (set(instances.in_videos(v.name for v in side).label) for side in (split.train, split.test))
-    rows = instances.rows()
+    rows, spellings = instances.rows(), Counter(map(loosely, trained | tested))
     findings = {
         "Instances start after the features end (are times in seconds?)": {v for v, _, s, _ in rows if s > ends_s[v]},
         "Instances have no length and can never be found": {v for v, _, start, end in rows if start == end},
         "Instances are listed twice, and count twice": {row[0] for row, count in Counter(rows).items() if count > 1},
         "Classes have test instances but no training instance": tested - trained,
-        "Classes differ only in case": {
-            name
-            for name in trained | tested
-            if sum(name.casefold() == other.casefold() for other in trained | tested) > 1
-        },
+        "Classes differ only in spelling": {name for name in trained | tested if spellings[loosely(name)] > 1},
         f"Feature rates are far from the usual {typical_hz:.3g} Hz (are durations right?)": {
             name
             for name, video in videos.items()

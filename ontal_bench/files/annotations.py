@@ -14,6 +14,7 @@ from ontal_bench.files.segments import Segments, is_in, renamed
 from ontal_bench.files.tables import parse_csv, parse_plain
 from ontal_bench.files.text import (
     looks_like_json,
+    loosely,
     parse_json,
     read_text,
     to_name,
@@ -57,7 +58,7 @@ class Annotations:
 
     def choose_subset(self, subset: str | None) -> str:
         """The subset asked for, or the test set where the file leaves no doubt."""
-        wanted = (*TEST_SUBSETS, "") if subset is None else (subset.strip().lower(),)
+        wanted = (*TEST_SUBSETS, "") if subset is None else (loosely(subset),)
         found = [name for name in self.subsets if name in wanted]
         if len(found) == 1 and (found[0] or self.subsets == [""]):
             return found[0]
@@ -126,10 +127,12 @@ def _from_table(records: Records) -> Annotations:
         if (key := repr((video, values))) not in seen:
             seen.add(key)
             facts = _facts(dict(zip(present, values, strict=True)), records.place(row))
-            if videos.setdefault(video, facts) != facts:
+            stated = {name: value for name, value in vars(facts).items() if value not in (None, "")}
+            earlier, videos[video] = videos.get(video, facts), replace(videos.get(video, facts), **stated)
+            if any(getattr(earlier, name) not in (None, "", value) for name, value in stated.items()):
                 raise UserError(
                     f"{records.place(row)}: {video!r} has another subset, duration or frame rate than in an earlier "
-                    "row. These describe the video, so repeat the same values in each of its rows."
+                    "row. These describe the video, so its rows must agree or leave them blank."
                 )
     # A row with a video and nothing else declares a video without actions.
     columns = [records.columns[name] for name in ("label", "start", "end") if name in records.columns]
@@ -142,7 +145,7 @@ def _facts(values: dict[str, Any], place: str) -> VideoFacts:
         None if values.get(name) in (None, "") else float(to_numbers([values[name]], name, lambda _: place)[0])
         for name in VIDEO_FIELDS[1:]
     ]
-    return VideoFacts(to_name(values.get("subset")).lower(), *numbers)
+    return VideoFacts(loosely(to_name(values.get("subset"))), *numbers)
 
 
 def _read_thumos14_folder(folder: Path) -> Records:

@@ -4,6 +4,7 @@ import gc
 import json
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -95,6 +96,11 @@ def to_name(value: object) -> str:
         return ""
     name = str(value).strip()
     return name.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", name) else name
+
+
+def loosely(name: str) -> str:
+    """A name without the differences that typing brings: case, full-width letters, a final full stop."""
+    return unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")
 
 
 def to_names(values: Sequence[Any], field: str, place: Callable[[int], str]) -> list[str]:

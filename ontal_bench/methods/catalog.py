@@ -21,6 +21,7 @@ class Listing:
     package: str
     target: EntryPoint
     preset_folder: Path | None = None  # a plugin's class names its own
+    weights_of: str | None = None  # a method that trains the same weights and only decodes them differently
 
 
 def listings() -> list[Listing]:
@@ -28,9 +29,8 @@ def listings() -> list[Listing]:
     found = []
     for path in sorted(FOLDER.glob("*/method.yaml"), key=lambda path: path.parent.name):
         name, card = path.parent.name, read_definition(path)
-        found.append(
-            Listing(name, card["summary"], BUILT_IN, EntryPoint(name, card["class"], PLUGIN_GROUP), path.parent)
-        )
+        target = EntryPoint(name, card["class"], PLUGIN_GROUP)
+        found.append(Listing(name, card["summary"], BUILT_IN, target, path.parent, card.get("weights_of")))
     for point in sorted(entry_points(group=PLUGIN_GROUP), key=lambda point: point.name):
         package, summary = (
             (point.dist.name, str(point.dist.metadata.json.get("summary", ""))) if point.dist else ("", "")

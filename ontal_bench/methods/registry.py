@@ -23,6 +23,7 @@ class Entry:
     name: str
     method: type[Method]
     preset_folder: Path | None  # without one, every preset is the config's defaults
+    weights_of: str
 
     @property
     def source_hash(self) -> str | None:
@@ -93,7 +94,12 @@ def find_method(name: str) -> Entry:
                 f"Fix {listing.target.module}, or uninstall the plugin."
             ) from error
     method = engine.registered()[name]
-    return Entry(name, method, (listing and listing.preset_folder) or method.preset_folder)
+    return Entry(
+        name,
+        method,
+        (listing and listing.preset_folder) or method.preset_folder,
+        (listing and listing.weights_of) or name,
+    )
 
 
 def _require_method(method: Any, name: str) -> Any:

@@ -10,6 +10,7 @@ from ontal_bench.errors import UserError, some
 from ontal_bench.files import class_ids
 from ontal_bench.files.annotations import Annotations
 from ontal_bench.files.segments import Detections, renamed
+from ontal_bench.files.text import loosely
 
 
 def align(
@@ -18,7 +19,7 @@ def align(
     """Returns the renamed detections and the scheme by which their class ids were read, if any."""
     videos = _same_names(set(detections.video), list(annotations.videos), _plain_video_name)
     labels, classes = set(detections.label), annotations.classes
-    names = _same_names(labels, list(classes), str.casefold)
+    names = _same_names(labels, list(classes), loosely)
     if scheme == "names" or not class_ids.are_ids(labels) or (scheme is None and labels <= set(classes)):
         scheme = None
     else:

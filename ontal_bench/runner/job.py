@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -54,15 +54,15 @@ class Recipe:
     @cached_property
     def weights_key(self) -> dict[str, Any]:
         """All that decides the weights, apart from the data and the seed."""
-        key = {
-            "method": self.entry.name,
-            "revision": self.entry.method.revision,
-            "max_videos": self.max_videos,
-        }
+        key = {"method": self.entry.weights_of, "revision": self.entry.method.revision, "max_videos": self.max_videos}
         if (source_hash := self.entry.source_hash) is not None:
             key["source_code"] = source_hash
         source = {"checkpoint": self.checkpoint.content_hash()} if self.checkpoint else {"precision": self.precision}
-        return key | source | self.config.model_dump(mode="json", exclude={"decoding"})
+        # Without defaults, so that a setting added later leaves the keys of earlier runs as they were.
+        return key | source | self.config.model_dump(mode="json", exclude={"decoding"}, exclude_defaults=True)
+
+    def default_folder(self, dataset: str) -> Path:
+        return Path(f"{self.entry.weights_of}-{dataset}-{self.preset}-{digest(self.weights_key)[:6]}")
 
 
 @dataclass(frozen=True)
@@ -127,28 +127,19 @@ class Job:
             lock.release()
 
     @property
-    def _result_key(self) -> str:
-        decoding, protocol = (
-            self.recipe.config.decoding.model_dump(mode="json"),
-            load_protocol(self.split.dataset.protocol),
-        )
-        return digest(
-            [
-                self.weights_key,
-                self.seed,
-                decoding,
-                self.recipe.precision,
-                self.split.test_hash,
-                protocol.record(),
-            ]
-        )
+    def result_key(self) -> str:
+        """A hash of all that decides the result: config, data, seed, protocol and the method's revision."""
+        recipe, protocol = self.recipe, load_protocol(self.split.dataset.protocol)
+        decoding = recipe.config.decoding.model_dump(mode="json", exclude_defaults=True)
+        testing = [recipe.entry.name, decoding, recipe.precision, self.split.test_hash, protocol.record()]
+        return digest([self.weights_key, self.seed, *testing])
 
     def _result_folder(self) -> tuple[Path, dict[str, Any] | None]:
         """Other decoding settings, or other test data, reuse the weights and report into a subfolder."""
-        for folder in (self.folder, self.folder / f"variant-{self._result_key[:8]}"):
+        for folder in (self.folder, self.folder / f"variant-{self.result_key[:8]}"):
             if not (path := folder / "result.json").exists():
                 break
-            if (stored := require_format(read_json(path), scoring.FORMAT_VERSION, path)).get("key") == self._result_key:
+            if (stored := require_format(read_json(path), scoring.FORMAT_VERSION, path)).get("key") == self.result_key:
                 return folder, stored
         return folder, None
 
@@ -158,8 +149,7 @@ class Job:
             if not (path := self.folder / WEIGHTS_FILE).exists():
                 self._train(path)
             (self.folder / RESUME_FILE).unlink(missing_ok=True)
-            decoding = {f"decoding.{key}": value for key, value in recipe.config.decoding.model_dump().items()}
-            checkpoint = read_checkpoint(path, recipe.entry.name, decoding)
+            checkpoint = replace(read_checkpoint(path, None, {}), config=recipe.config)
         return checkpoint.build(recipe.device, choose_dtype(recipe.precision)), checkpoint.provenance
 
     def _train(self, path: Path) -> None:
@@ -213,7 +203,7 @@ class Job:
             "fold": split.fold,
             "seed": self.seed,
             **scores,
-            "key": self._result_key,
+            "key": self.result_key,
             "revision": provenance.revision,
             "config": recipe.config.model_dump(mode="json"),
             "max_videos": recipe.max_videos,

@@ -17,9 +17,9 @@ from ontal_bench.results.summary import summarize
 from ontal_bench.runner.hardware import choose_device, choose_dtype
 from ontal_bench.runner.job import Job, Recipe
 from ontal_bench.runner.weights import Checkpoint, read_checkpoint
-from ontal_bench.storage import digest
 
 PathLike = str | os.PathLike[str]
+RUNS = Path("runs")
 
 
 def run(
@@ -71,8 +71,8 @@ def run(
     splits = _load_splits(definition, fold, split, None if data_root is None else Path(data_root), max_videos)
     if stored is not None:
         _refuse_unfit_checkpoint(stored, splits[0])
-    name = f"{method}-{definition.name}-{preset}-{digest(recipe.weights_key)[:6]}"
-    jobs = [Job(recipe, one, seed, Path(out or f"runs/{name}")) for one in splits for seed in job_seeds]
+    folder = Path(out or RUNS / recipe.default_folder(definition.name))
+    jobs = [Job(recipe, one, seed, folder) for one in splits for seed in job_seeds]
     for job in jobs:
         job.refuse_conflict()
     if definition.folder is not None:

@@ -98,10 +98,13 @@ def _read_own(path: Path, method: str | None, changes: Mapping[str, Any]) -> Che
             state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, ValidationError, json.JSONDecodeError) as error:
         raise UserError(f"{path} is not a complete {WEIGHTS_FILE} file: {str(error).splitlines()[0]}") from error
-    if method not in (None, provenance.method):
-        raise UserError(f"{path} holds weights of {provenance.method}, not {method}. Use --method {provenance.method}.")
-    entry = find_method(provenance.method)
+    trainer, entry = find_method(provenance.method), find_method(method or provenance.method)
+    if entry.weights_of != trainer.weights_of:
+        raise UserError(f"{path} holds weights of {trainer.name}, not {method}. Use --method {trainer.name}.")
     stored = entry.validate(provenance.config, source=str(path))
+    if entry.name != trainer.name:
+        decoding = entry.preset_config(provenance.preset, provenance.dataset or "").decoding
+        stored = stored.model_copy(update={"decoding": decoding})
     config = entry.changed(stored, changes)
     if fixed := differences(stored.model_dump(exclude={"decoding"}), config.model_dump(exclude={"decoding"})):
         raise UserError(f"{path} is already trained, so only decoding settings can change, not {some(fixed)}.")

@@ -25,12 +25,11 @@ class Oat(Method):
         self.network = self.Network(config.model, task)
         if config.model.xavier:
             xavier_initialize(self.network)
-        self.osn = None if config.osn_training is None else SuppressionNetwork(self.network.span_steps)
+        self.osn = SuppressionNetwork(self.network.span_steps)
 
     def stages(self, data: TrainingSet) -> Iterator[Stage]:
         yield self.detector_stage(data)
-        if self.osn is not None:
-            yield suppression_stage(self.osn, self.proposer, self.config, data, self.task.num_classes)
+        yield suppression_stage(self.osn, self.proposer, self.config, data, self.task.num_classes)
 
     def detector_stage(self, data: TrainingSet) -> Stage:
         objective = AnchorObjective(self.network, self.config, data)

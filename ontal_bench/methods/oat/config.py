@@ -1,8 +1,8 @@
 """OAT's settings. The presets in `methods/oat-osn/` hold the values."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ontal_bench.methods.parts.nms import NmsSettings
 from ontal_bench.methods.settings import EncoderDecoderSettings, Fraction, MethodConfig, Optimization, Settings
@@ -28,11 +28,5 @@ class OatDecoding(NmsSettings):
 class OatConfig(MethodConfig):
     model: OatModel
     loss: OatLoss = OatLoss()
-    osn_training: Optimization | None = None
+    osn_training: Optimization
     decoding: OatDecoding
-
-    @model_validator(mode="after")
-    def _osn_is_trained(self) -> Self:
-        if self.decoding.rule == "osn" and self.osn_training is None:
-            raise ValueError("decoding.rule osn needs a trained suppression network: use the method oat-osn")
-        return self

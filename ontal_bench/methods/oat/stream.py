@@ -28,9 +28,7 @@ class Proposer:
 
 
 class OatStream(BatchedStream):
-    def __init__(
-        self, proposer: Proposer, osn: SuppressionNetwork | None, settings: OatDecoding, rate_hz: float
-    ) -> None:
+    def __init__(self, proposer: Proposer, osn: SuppressionNetwork, settings: OatDecoding, rate_hz: float) -> None:
         self.proposer, self.osn, self.settings = proposer, osn, settings
         self.nms, self.next_step = OnlineNms(settings, rate_hz), 0
         self.no_scores = proposer.zero_feature.new_zeros(proposer.network.task.num_classes)
@@ -42,7 +40,7 @@ class OatStream(BatchedStream):
         if self.settings.rule == "online-nms":
             return [self.nms.commit_ended(found, step) for step, found in proposals]
         survivors = [self.nms.suppress(found) for _, found in proposals]
-        if self.osn is not None and self.settings.rule == "osn":
+        if self.settings.rule == "osn":
             rows = torch.from_numpy(score_rows(survivors, len(self.no_scores))).to(self.no_scores)
             gates = (self.osn(self.score_tables(rows)).sigmoid() > self.settings.osn_threshold).tolist()
             survivors = [[p for p in found if gate[p.label]] for found, gate in zip(survivors, gates, strict=True)]

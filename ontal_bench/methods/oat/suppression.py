@@ -63,7 +63,6 @@ def suppression_stage(
             advance(int(length))
 
     optimization = config.osn_training
-    assert optimization is not None
 
     def losses(update: int, rng: np.random.Generator) -> dict[str, Tensor]:
         videos, steps = data.draw(optimization.batch_size, rng)
