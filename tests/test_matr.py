@@ -26,6 +26,14 @@ SWITCHES = [
     {"model.memory_stride": 1},
     {"model.query_positions": False},
     {"model.segment_steps": 5},
+    {"model.single_decoder": True},
+    {"model.start_regions": False},
+    {"model.end_regions": True},
+    {"model.compression": 4},
+    *(
+        {"model.memory_module": name, "model.use_flag": False, "model.encoder_layers": 0}
+        for name in ("mat", "e2e-load")
+    ),
 ]
 
 
@@ -42,10 +50,10 @@ def test_the_streaming_network_equals_the_plain_one(changes):
 
     if config.model.use_flag:  # so that about half the flags are set
         method.network.flag_head[2].bias -= streamed().flag_logit.quantile(0.503)
-    fast = streamed()
-    video = TrainingVideo(150, 1, np.zeros((0, 3)), features.numpy().__getitem__)
+    video = TrainingVideo(150, 1, np.array([[3.0, 20, 0]]), features.numpy().__getitem__)
     data = TrainingSet([video], 6, config.data, lambda array: torch.from_numpy(array).double())
     objective = Objective(method.network, config, data, background=3)
+    fast = streamed()
     objective.queues = TrainingQueues([(fast.flag_logit > 0).numpy()], config.model)
     torch.testing.assert_close(objective.predict(*objective.inputs(np.zeros(150, int), np.arange(150), rng=None)), fast)
 

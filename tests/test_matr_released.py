@@ -9,7 +9,7 @@ import torch
 
 from ontal_bench import load_model
 from ontal_bench.files.class_ids import THUMOS14_CLASSES
-from ontal_bench.methods.matr.network import Outputs
+from ontal_bench.methods.matr.heads import Outputs
 from ontal_bench.methods.matr.objective import Objective, loss_terms
 from ontal_bench.methods.matr.stream import propose
 from ontal_bench.methods.parts.nms import OnlineNms
@@ -70,9 +70,9 @@ def test_raw_outputs_match_in_stepping_and_replay(model, chunk_steps):
     stream, chunks = model.method.open_stream(RATE_HZ), []
     for features in model.prepare(FEATURES).split(chunk_steps):
         outputs, _ = stream.network([stream.memory], features[None])
-        chunks.append([output.cpu() for output in outputs])
+        chunks.append([output.cpu() for output in outputs[:5]])
     ours, expected = Outputs(*map(torch.cat, zip(*chunks, strict=True))), stored_outputs(VECTORS)
-    torch.testing.assert_close(ours[:-1], expected[:-1], atol=1e-4, rtol=0)
+    torch.testing.assert_close(ours[:4], expected[:4], atol=1e-4, rtol=0)
     torch.testing.assert_close(ours.flag_logit.sigmoid(), expected.flag_logit.sigmoid(), atol=1e-4, rtol=0)
 
 
@@ -104,7 +104,7 @@ def test_crowded_losses_match(model):
     outputs = stored_outputs(VECTORS / "crowded")
     for update, expected in enumerate(batches):
         videos, steps = objective.draw(update, np.random.default_rng(0))
-        batch = Outputs(*(output[steps].to(model.device) for output in outputs))
+        batch = Outputs(*(output[steps].to(model.device) for output in outputs[:5]))
         assert_terms_match(loss_terms(batch, objective.targets(videos, steps), model.method.config), expected)
 
 

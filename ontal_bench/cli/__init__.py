@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ontal_bench import __version__
-from ontal_bench.cli import data, evaluating, extending, listing, running
+from ontal_bench.cli import data, evaluating, extending, listing, running, tables
 from ontal_bench.errors import UserError
 from ontal_bench.progress import note
 
@@ -25,6 +25,8 @@ app.add_typer(data.app, name="data")
 app.command("audit")(extending.audit)
 app.command("new-method")(extending.new_method)
 app.command("speed")(running.speed)
+app.command("reproduce")(tables.reproduce)
+app.add_typer(tables.leaderboard, name="leaderboard")
 app.command("gpu-check")(running.gpu_check)
 
 

@@ -34,6 +34,7 @@ def run(
     Run again, it resumes or reuses what is in --out.
     """
     from ontal_bench.runner import run as runner
+    from ontal_bench.training import processes
 
     summary = runner.run(
         method,
@@ -50,7 +51,8 @@ def run(
         data_root=data_root,
         out=out,
     )
-    report(summary, as_json, _describe_run)
+    if not processes.rank():
+        report(summary, as_json, _describe_run)
 
 
 def _describe_run(summary: dict[str, Any]) -> str:

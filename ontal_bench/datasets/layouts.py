@@ -34,7 +34,7 @@ class Contents:
     feature_name: str = "features/{}.npy"  # for messages
 
 
-def _subsets(annotations: Annotations) -> tuple[list[str], list[str]]:
+def train_and_test(annotations: Annotations) -> tuple[list[str], list[str]]:
     """Training and test videos. Where a file has only two kinds, validation is the one that it lacks."""
     present = set(annotations.subsets)
     validation = present & {"val", "valid", "validation"}
@@ -50,6 +50,18 @@ def _subsets(annotations: Annotations) -> tuple[list[str], list[str]]:
         for names in (train_names, test_names)
     )
     return train, tested
+
+
+def release_annotations(path: Path) -> Annotations:
+    """THUMOS14's releases disagree on what "validation" means, so there the video's name decides."""
+    annotations = read_annotations(path)
+    if not all(map(THUMOS14_VIDEO.fullmatch, annotations.videos)):
+        return annotations
+    videos = {
+        name: replace(facts, subset="test" if "_test_" in name else "train")
+        for name, facts in annotations.videos.items()
+    }
+    return replace(annotations, videos=videos)
 
 
 def _fact(annotations: Annotations, video: str, name: str) -> float:
@@ -83,14 +95,14 @@ def folder(files: DatasetFiles, fold: int | None) -> Contents:
         if fixed.rate_hz <= 0 or fixed.clip_steps < 1:
             raise UserError(f"{path}: rate_hz must be positive and clip_steps at least 1.")
         clock = lambda *_: fixed  # noqa: E731
-    return Contents(annotations, *_subsets(annotations), _npy_files(files, annotations, "features/{}.npy"), clock)
+    return Contents(annotations, *train_and_test(annotations), _npy_files(files, annotations, "features/{}.npy"), clock)
 
 
 def generated(files: DatasetFiles, fold: int | None) -> Contents:
     annotations, arrays = demo.generate()
     converted = convert_once([Path(demo.__file__)], arrays.items, "demo")
     features = {video: (file,) for video, file in converted.items()}
-    return Contents(annotations, *_subsets(annotations), features, _spread_over_duration(annotations))
+    return Contents(annotations, *train_and_test(annotations), features, _spread_over_duration(annotations))
 
 
 def oadtr_pickles(files: DatasetFiles, fold: int | None) -> Contents:
@@ -123,7 +135,7 @@ def oadtr_pickles(files: DatasetFiles, fold: int | None) -> Contents:
         for video, file in convert_once([path], partial(convert, path), "oadtr").items()
     }
     clock = _spread_over_duration(annotations)
-    return Contents(annotations, *_subsets(annotations), features, clock, "{} in its pickle")
+    return Contents(annotations, *train_and_test(annotations), features, clock, "{} in its pickle")
 
 
 def npy_release(files: DatasetFiles, fold: int | None) -> Contents:
@@ -131,11 +143,7 @@ def npy_release(files: DatasetFiles, fold: int | None) -> Contents:
     options = files.dataset.options
     patterns = options["features"].split()
     [annotation_file, *_] = files.require(options["annotations"], *(str(Path(p).parent) for p in patterns))
-    annotations = read_annotations(annotation_file)
-    if all(map(THUMOS14_VIDEO.fullmatch, annotations.videos)):  # releases disagree on what "validation" means
-        subsets = {video: "test" if "_test_" in video else "train" for video in annotations.videos}
-        videos = {video: replace(facts, subset=subsets[video]) for video, facts in annotations.videos.items()}
-        annotations = replace(annotations, videos=videos)
+    annotations = release_annotations(annotation_file)
 
     def clock(video: str, num_steps: int) -> Clock:
         if "stride_frames" not in options:
@@ -146,7 +154,7 @@ def npy_release(files: DatasetFiles, fold: int | None) -> Contents:
         return Clock(fps / int(options["stride_frames"]), int(options["clip_frames"]) / int(options["stride_frames"]))
 
     features = _npy_files(files, annotations, *patterns)
-    return Contents(annotations, *_subsets(annotations), features, clock, " and ".join(patterns))
+    return Contents(annotations, *train_and_test(annotations), features, clock, " and ".join(patterns))
 
 
 def actionness_csv(files: DatasetFiles, fold: int | None) -> Contents:
@@ -173,7 +181,7 @@ def actionness_csv(files: DatasetFiles, fold: int | None) -> Contents:
 
     converted = convert_once([annotation_file, *sources.values()], convert, "actionness")
     features = {video: (file,) for video, file in converted.items()}
-    return Contents(annotations, *_subsets(annotations), features, clock, "TEM_scores/{}.csv")
+    return Contents(annotations, *train_and_test(annotations), features, clock, "TEM_scores/{}.csv")
 
 
 def spatial_cnn(files: DatasetFiles, fold: int | None) -> Contents:

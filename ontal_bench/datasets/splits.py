@@ -7,8 +7,9 @@ from pathlib import Path
 from ontal_bench.datasets.catalog import Definition
 from ontal_bench.datasets.dataset import Split, Video
 from ontal_bench.datasets.files import DatasetFiles, Scan, scan_features
-from ontal_bench.datasets.layouts import LAYOUTS, Contents
+from ontal_bench.datasets.layouts import LAYOUTS, Contents, release_annotations, train_and_test
 from ontal_bench.errors import UserError, some, unknown
+from ontal_bench.files.annotations import Annotations
 from ontal_bench.storage import digest
 
 HELD_OUT_EVERY = 5
@@ -74,6 +75,16 @@ def load_split(
         width,
         *hashes,
     )
+
+
+def load_test_annotations(dataset: Definition, fold: int | None, data_root: Path | None = None) -> Annotations:
+    """For scoring alone. Where the annotations are a file of their own, no features are needed."""
+    files = DatasetFiles(dataset, data_root)
+    if "annotations" in dataset.options:
+        annotations = release_annotations(files.require(dataset.options["annotations"])[0])
+        return annotations.only(train_and_test(annotations)[1])
+    contents = LAYOUTS[dataset.layout](files, fold)
+    return contents.annotations.only(contents.test)
 
 
 def _hold_out(contents: Contents) -> tuple[list[str], list[str]]:

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import lzma
 import math
 import re
 import unicodedata
@@ -35,9 +36,13 @@ def without_garbage_collection() -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise UserError(f"{path} is larger than the limit of 1 GiB for a text file.")
-        return path.read_text(encoding="utf-8-sig")
+        if path.stat().st_size <= MAX_TEXT_BYTES:
+            with (lzma.open if path.suffix == ".xz" else open)(path, "rt", encoding="utf-8-sig") as file:
+                if len(text := file.read(MAX_TEXT_BYTES + 1 if path.suffix == ".xz" else -1)) <= MAX_TEXT_BYTES:
+                    return text
+        raise UserError(f"{path} is larger than the limit of 1 GiB for a text file.")
+    except (lzma.LZMAError, EOFError) as error:
+        raise UserError(f"{path} is not a complete .xz file: {error}.") from error
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:

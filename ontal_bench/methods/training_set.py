@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ontal_bench.errors import UserError
 from ontal_bench.methods.settings import DataSettings
 
 Indices = NDArray[np.int64]
@@ -31,8 +32,10 @@ class TrainingSet:
         feature_width: int,
         settings: DataSettings,
         prepare: Callable[[NDArray[np.float32]], Tensor],
+        process: tuple[int, int] = (0, 1),
     ) -> None:
-        """`prepare` standardises raw features and moves them to the method's device."""
+        """`prepare` standardises raw features and moves them to the device. `process` is a rank and a count."""
+        self._process = process
         self.videos, self.settings, self._prepare = videos, settings, prepare
         self.augments = feature_width >= settings.min_augmented_width and bool(settings.blend or settings.offset_sigma)
         self.lengths = np.array([video.num_steps for video in videos])
@@ -60,9 +63,17 @@ class TrainingSet:
         # From pinned memory the copy is queued, so the next batch is prepared while the GPU works on this one.
         return tensor.pin_memory().to(self.device, non_blocking=True) if self._zero.is_cuda else tensor
 
+    def own_share(self, batch: Indices) -> Indices:
+        """The part of a batch that this process trains on: all of it, unless torchrun started several."""
+        rank, count = self._process
+        if len(batch) < count:
+            raise UserError(f"{count} processes cannot share a batch of {len(batch)}. Start fewer.")
+        return np.array_split(batch, count)[rank]
+
     def draw(self, count: int, rng: np.random.Generator, tail_steps: int = 0) -> tuple[Indices, Indices]:
-        """Videos and steps, uniform over all steps, with `tail_steps` more after the end of each video."""
-        return self.locate(rng.integers(self.num_steps + tail_steps * len(self.videos), size=count), tail_steps)
+        """This process's share of `count` videos and steps, drawn evenly, with `tail_steps` after each video."""
+        rows = rng.integers(self.num_steps + tail_steps * len(self.videos), size=count)
+        return self.locate(self.own_share(rows), tail_steps)
 
     def draw_clips(self, count: int, length: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
         """Videos, and consecutive steps, (count, length). A clip runs past the end only of a shorter video."""
@@ -107,7 +118,7 @@ class TrainingSet:
         # Padding stays zero, as it is in a stream.
         inside = self.inside(videos[:, None], steps)[..., None]
         if self.settings.blend:
-            other_videos, other_steps = self.draw(batch, rng)
+            other_videos, other_steps = self.locate(rng.integers(self.num_steps, size=batch))
             other_steps = (other_steps[:, None] + np.arange(length)) % self.lengths[other_videos, None]
             spans = (np.arange(length) + rng.integers(self.settings.blend_steps)) // self.settings.blend_steps
             weights = self.settings.blend * rng.random((batch, spans[-1] + 1, 1))[:, spans] ** 2

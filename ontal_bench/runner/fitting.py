@@ -9,6 +9,7 @@ from ontal_bench.methods.interface import Task
 from ontal_bench.methods.registry import Entry
 from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
+from ontal_bench.training import processes
 from ontal_bench.training.updater import seed_everything
 
 STATISTICS_STEPS = 4096
@@ -39,7 +40,9 @@ def training_set(model: Model, split: Split) -> TrainingSet:
         instances[:, :2] = video.clock.position(instances[:, :2]).round(9)  # a whole step stays whole
         inside = (instances[:, 0] < video.num_steps) & (instances[:, 1] > instances[:, 0])
         videos.append(TrainingVideo(video.num_steps, video.clock.rate_hz, instances[inside], video.read))
-    return TrainingSet(videos, split.feature_width, model.method.config.data, model.prepare)
+    return TrainingSet(
+        videos, split.feature_width, model.method.config.data, model.prepare, (processes.rank(), processes.count())
+    )
 
 
 def _mean_and_deviation(videos: list[Video]) -> tuple[torch.Tensor, torch.Tensor]:

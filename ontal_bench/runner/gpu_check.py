@@ -21,17 +21,13 @@ from ontal_bench.results.protocols import load_protocol
 from ontal_bench.results.scoring import Scorer
 from ontal_bench.runner.audit import briefly_trained
 from ontal_bench.runner.hardware import choose_device, describe_hardware
+from ontal_bench.runner.plans import load_table
 from ontal_bench.runner.speed import measure_speed
 from ontal_bench.storage import write_json
 
 FORMAT_VERSION = 1
 UPDATES = 400
 VIDEOS = 4
-# The rows of Tables 4 and 7, by method: name -> changes. They are timed in fp32 with a backbone, like the paper's.
-PAPER_ROWS: dict[str, dict[str, dict[str, Any]]] = {
-    "oat-osn": {"OAT-OSN; segment 64": {}},
-    "matr": {"MATR; segment 64": {}, "MATR; segment 16": {"model.segment_steps": 16}},
-}
 
 
 def check_gpu(methods: Sequence[str] | None, device: str, seconds: float, out: Path) -> dict[str, Any]:
@@ -55,8 +51,10 @@ def check_gpu(methods: Sequence[str] | None, device: str, seconds: float, out: P
 def _timings(names: Sequence[str]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     for name in names:
         yield name, name, {"precision": "bf16"}
-        for title, changes in PAPER_ROWS.get(name, {}).items():
-            yield title, name, {"changes": changes, "with_backbone": True, "training": not changes}
+    # The rows of Tables 4 and 7 are timed in fp32 and with a backbone, like the paper's.
+    for row in (row for table in ("7", "4") for row in load_table(table).rows if row.method in names):
+        training = row.name == "MATR memory"
+        yield row.name, str(row.method), {"changes": row.changes, "with_backbone": True, "training": training}
 
 
 def _against_cpu(name: str, split: Split, device: torch.device) -> dict[str, Any]:

@@ -33,9 +33,16 @@ from ontal_bench.runner.weights import (
     save_weights,
 )
 from ontal_bench.storage import digest, require_format, write_json
+from ontal_bench.training import processes
 from ontal_bench.training.loop import RESUME_FILE, train
 
 FORMAT_VERSION = 1
+
+
+def scorer_of(split: Split) -> scoring.Scorer:
+    return scoring.Scorer(
+        split.annotations.only([video.name for video in split.test]), load_protocol(split.dataset.protocol)
+    )
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,8 @@ class Recipe:
     def weights_key(self) -> dict[str, Any]:
         """All that decides the weights, apart from the data and the seed."""
         key = {"method": self.entry.weights_of, "revision": self.entry.method.revision, "max_videos": self.max_videos}
+        if processes.count() > 1:
+            key["processes"] = processes.count()
         if (source_hash := self.entry.source_hash) is not None:
             key["source_code"] = source_hash
         source = {"checkpoint": self.checkpoint.content_hash()} if self.checkpoint else {"precision": self.precision}
@@ -96,13 +105,22 @@ class Job:
             )
 
     def __call__(self) -> dict[str, Any]:
+        """Under torchrun, the other processes only help to train, and get the first one's result."""
+        if processes.rank():
+            if processes.from_each(None)[0]:
+                self._train()
+            return dict(processes.from_each(None)[0])
         with self._own_folder():
-            folder, stored = self._result_folder()
-            if stored and (folder / "predictions.json").exists():
+            folder, result = self._result_folder()
+            is_finished = result is not None and (folder / "predictions.json").exists()
+            has_weights = self.recipe.checkpoint is not None or (self.folder / WEIGHTS_FILE).exists()
+            if processes.from_each(not is_finished and not has_weights)[0]:
+                self._train()
+            if result is not None and is_finished:
                 note(f"Reusing {folder / 'result.json'}.")
             else:
-                stored = self._test(folder, *self._trained_model())
-            return stored | {"folder": str(folder)}
+                result = self._test(folder, *self._trained_model())
+            return dict(processes.from_each(result | {"folder": str(folder)})[0])
 
     @contextmanager
     def _own_folder(self) -> Iterator[None]:
@@ -146,13 +164,11 @@ class Job:
     def _trained_model(self) -> tuple[Model, Provenance]:
         recipe, checkpoint = self.recipe, self.recipe.checkpoint
         if checkpoint is None:
-            if not (path := self.folder / WEIGHTS_FILE).exists():
-                self._train(path)
             (self.folder / RESUME_FILE).unlink(missing_ok=True)
-            checkpoint = replace(read_checkpoint(path, None, {}), config=recipe.config)
+            checkpoint = replace(read_checkpoint(self.folder / WEIGHTS_FILE, None, {}), config=recipe.config)
         return checkpoint.build(recipe.device, choose_dtype(recipe.precision)), checkpoint.provenance
 
-    def _train(self, path: Path) -> None:
+    def _train(self) -> None:
         recipe, split, seed = self.recipe, self.split, self.seed or 0
         note(f"Training {recipe.entry.name} ({recipe.preset}) on {recipe.device} in {self.folder}")
         if recipe.preset == "paper" and recipe.device.type == "cpu" and recipe.config.training.updates is None:
@@ -178,21 +194,19 @@ class Job:
             training={
                 "seconds": seconds,
                 "precision": recipe.precision,
+                "processes": processes.count(),
                 "hardware": describe_hardware(recipe.device),
             },
         )
-        save_weights(model, provenance, path)
+        if not processes.rank():
+            save_weights(model, provenance, self.folder / WEIGHTS_FILE)
 
     def _test(self, folder: Path, model: Model, provenance: Provenance) -> dict[str, Any]:
         recipe, split, names = self.recipe, self.split, [video.name for video in self.split.test]
         started = time.monotonic()
         detections = detect(model, split.test)
         streaming = {"seconds": time.monotonic() - started, "precision": recipe.precision}
-        scores = (
-            scoring.Scorer(split.annotations.only(names), load_protocol(split.dataset.protocol))
-            .score(detections)
-            .result
-        )
+        scores = scorer_of(split).score(detections).result
         result = {
             "method": recipe.entry.name,
             "preset": recipe.preset,

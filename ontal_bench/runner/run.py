@@ -17,6 +17,7 @@ from ontal_bench.results.summary import summarize
 from ontal_bench.runner.hardware import choose_device, choose_dtype
 from ontal_bench.runner.job import Job, Recipe
 from ontal_bench.runner.weights import Checkpoint, read_checkpoint
+from ontal_bench.training import processes
 
 PathLike = str | os.PathLike[str]
 RUNS = Path("runs")
@@ -42,7 +43,7 @@ def run(
 
     `changes` is `--set`, such as {"decoding.nms_iou": 0.5}. Bad input raises `UserError`.
     """
-    entry, definition, chosen_device = find_method(method), find_dataset(dataset), choose_device(device)
+    entry, definition, chosen_device = find_method(method), find_dataset(dataset), processes.join(choose_device(device))
     choose_dtype(precision)
     if any(seed < 0 for seed in seeds):
         raise UserError("--seed must not be negative.")

@@ -19,7 +19,7 @@ from ontal_bench.datasets.splits import load_split
 from ontal_bench.errors import UserError
 from ontal_bench.harness.model import Model
 from ontal_bench.harness.stream import push_many
-from ontal_bench.methods.interface import Task
+from ontal_bench.methods.interface import Stage, Task
 from ontal_bench.methods.parts.cuda_graphs import Graphed
 from ontal_bench.methods.registry import find_method
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
@@ -72,8 +72,8 @@ def measure_speed(
         return Model(entry.method(config, task), list(map(str, range(task.num_classes))))
 
     features = np.random.default_rng(0).standard_normal((VIDEO_STEPS, task.feature_width), dtype=np.float32)
-    model = new_model().requires_grad_(False).eval()
-    gflop_per_step = count_gflop_per_step(model, features, rate_hz)
+    model = new_model().eval()
+    gflop_per_step = count_gflop_per_step(model, rate_hz)
     if chosen_device.type == "cuda":
         torch.cuda.init()
         torch.cuda.reset_peak_memory_stats(chosen_device)
@@ -115,13 +115,14 @@ def timed(work: Callable[[], object], seconds: float, device: torch.device, min_
     return np.diff(times)
 
 
-def count_gflop_per_step(model: Model, features: np.ndarray, rate_hz: float) -> float:
+def count_gflop_per_step(model: Model, rate_hz: float) -> float:
     """Of the matrix products in replay. Fused kernels are switched off, since the counter cannot see into them."""
-    stream, was_enabled = model.open_stream(rate_hz), torch.backends.mkldnn.enabled
+    features = np.random.default_rng(0).standard_normal((COUNTED_STEPS, model.method.task.feature_width))
+    stream, was_enabled = model.requires_grad_(False).open_stream(rate_hz), torch.backends.mkldnn.enabled
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
     try:
         with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-            stream.replay(features[:COUNTED_STEPS])
+            stream.replay(features)
     finally:
         torch.backends.mkldnn.enabled = was_enabled
     return counter.get_total_flops() / COUNTED_STEPS / 1e9
@@ -182,23 +183,26 @@ def _training(model: Model, features: np.ndarray, rate_hz: float, seconds: float
     instances = np.column_stack([starts, starts + ACTION_EVERY_STEPS / 3, labels])
     video = TrainingVideo(len(features), rate_hz, instances, features.__getitem__)
     data = TrainingSet([video], features.shape[1], model.method.config.data, model.prepare)
-    with repeatable(model.device):
-        stage, updates = next(model.method.stages(data)), count()
-        updater = Updater(stage, bfloat16=precision == "bf16")
-        stage.module.train()
-
-        def several_updates() -> None:  # as in training, the host runs ahead of a GPU between log rows
-            for update in islice(updates, together):
-                updater(update, seed_everything(update))
-
-        together = 4 if model.device.type == "cuda" else 1
-        update_s = timed(several_updates, seconds, model.device) / together
+    stage, update_s = seconds_per_update(model, data, seconds, precision)
     return {
         "stage": stage.name,
         "batch_size": stage.optimization.batch_size,
-        "samples_per_s": stage.optimization.batch_size / float(update_s.mean()),
+        "samples_per_s": stage.optimization.batch_size / update_s,
         "peak_memory_mib": _peak_memory_mib(model.device),
     }
+
+
+def seconds_per_update(model: Model, data: TrainingSet, seconds: float, precision: str) -> tuple[Stage, float]:
+    with repeatable(model.device):
+        stage, updates = next(model.method.stages(data)), count()
+        updater, together = Updater(stage, bfloat16=precision == "bf16"), 4 if model.device.type == "cuda" else 1
+
+        def several_updates() -> None:  # as in training, the host runs ahead of a GPU
+            for update in islice(updates, together):
+                updater(update, seed_everything(update))
+
+        stage.module.train()
+        return stage, float(timed(several_updates, seconds, model.device).mean()) / together
 
 
 def _parameters_by_module(method: nn.Module) -> dict[str, int]:

@@ -16,6 +16,7 @@ from ontal_bench.methods.interface import Method
 from ontal_bench.methods.training_set import TrainingSet
 from ontal_bench.progress import note, progress
 from ontal_bench.storage import atomic, require_format
+from ontal_bench.training import processes
 from ontal_bench.training.schedule import learning_rate
 from ontal_bench.training.updater import Updater, repeatable, seed_everything
 
@@ -27,12 +28,13 @@ MAX_SHARE_SPENT_SAVING = 0.02
 
 
 class LossLog:
-    """A CSV file with the mean of each term over every few updates."""
+    """A CSV file with the mean of each term over every few updates. Of several processes, the first writes it."""
 
-    def __init__(self, path: Path, keep_bytes: int) -> None:
-        self.path, self._pending = path, list[dict[str, Tensor]]()
-        with path.open("ab") as file:
-            file.truncate(min(keep_bytes, file.tell()))  # rows after the last checkpoint will be redone
+    def __init__(self, path: Path, keep_bytes: int, writes: bool) -> None:
+        self.path, self._writes, self._pending = path, writes, list[dict[str, Tensor]]()
+        if writes:
+            with path.open("ab") as file:
+                file.truncate(min(keep_bytes, file.tell()))  # rows after the last checkpoint will be redone
 
     def add(self, terms: dict[str, Tensor]) -> None:
         self._pending.append(terms)
@@ -41,10 +43,13 @@ class LossLog:
         names = list(self._pending[0])
         means = torch.stack([terms[name] for terms in self._pending for name in names]).view(-1, len(names)).mean(0)
         self._pending.clear()
-        with self.path.open("a", newline="") as file:
-            if not file.tell():
-                csv.writer(file).writerow(["update", "learning_rate", *names])
-            csv.writer(file).writerow([updates_done, *(f"{value:.6g}" for value in [learning_rate, *means.tolist()])])
+        processes.average([means])
+        if self._writes:
+            with self.path.open("a", newline="") as file:
+                header = [] if file.tell() else [["update", "learning_rate", *names]]
+                csv.writer(file).writerows(
+                    [*header, [updates_done, *(f"{x:.6g}" for x in [learning_rate, *means.tolist()])]]
+                )
         if not math.isfinite(means[0]):
             raise UserError(
                 f"Training diverged: the loss is {float(means[0])} by update {updates_done} (see {self.path}). "
@@ -89,29 +94,30 @@ def _train_stage(
     if saved:
         updater.load_state_dict(saved["updater"])
     first = saved.get("update", 0)
-    log = LossLog(folder / f"losses-{stage.name}.csv", keep_bytes=saved.get("log_bytes", 0))
+    log = LossLog(folder / f"losses-{stage.name}.csv", saved.get("log_bytes", 0), is_leader := not processes.rank())
     saved.clear()  # it is as large as three copies of the weights
     next_save = time.monotonic() + MIN_SAVE_INTERVAL_S
     stage.module.train()
     with progress(f"Training {stage.name}", stage.updates, done=first) as advance:
         for update in range(first, stage.updates):
-            log.add(updater(update, seed_everything(seed, 2, index, update)))
+            log.add(updater(update, seed_everything(seed, 2 + processes.rank(), index, update)))
             advance(1)
             if (done := update + 1) % LOG_EVERY_UPDATES and done < stage.updates:
                 continue
             log.write(done, learning_rate(stage, update))
-            if (now := time.monotonic()) >= next_save:
+            if processes.from_each((now := time.monotonic()) >= next_save)[0]:
                 state = {
                     "format_version": FORMAT_VERSION,
                     "stage": index,
                     "update": done,
                     "seconds": now - started,
-                    "log_bytes": log.path.stat().st_size,
+                    "log_bytes": log.path.stat().st_size if is_leader else 0,
                     "method": method.state_dict(),
                     "updater": updater.state_dict(),  # tensors shared with the method are stored once
                 }
-                with atomic(folder / RESUME_FILE) as scratch, scratch.open("wb") as file:
-                    torch.save(state, file)
+                if is_leader:
+                    with atomic(folder / RESUME_FILE) as scratch, scratch.open("wb") as file:
+                        torch.save(state, file)
                 next_save = now + max(MIN_SAVE_INTERVAL_S, (time.monotonic() - now) / MAX_SHARE_SPENT_SAVING)
     updater.finish()
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ontal_bench.methods.interface import Deferred, Stage
 from ontal_bench.methods.parts.cuda_graphs import Recording
+from ontal_bench.training import processes
 from ontal_bench.training.schedule import learning_rate
 
 
@@ -68,7 +69,7 @@ class Updater:
         if not isinstance(terms, Deferred):
             return self._descend(terms)
         shapes, step = tuple(tensor.shape for tensor in terms.inputs), partial(self._step, terms.function)
-        if not self.on_gpu or shapes not in self._recordings:
+        if not self.on_gpu or processes.count() > 1 or shapes not in self._recordings:
             self._recordings[shapes] = None
             return step(*terms.inputs)
         pool = next((recording.graph.pool() for recording in self._recordings.values() if recording), None)
@@ -91,6 +92,7 @@ class Updater:
     def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
         settings = self.stage.optimization
         (total := torch.stack(list(terms.values())).sum()).backward()
+        processes.average([weight.grad for weight in self.parameters if weight.grad is not None])
         if settings.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(self.parameters, settings.clip_norm, foreach=True)
         self.optimizer.step()
@@ -107,14 +109,18 @@ class Updater:
             torch._foreach_copy_(self.parameters, self.averages)
 
     def state_dict(self) -> dict[str, Any]:
+        """Weights are the same in all processes, but each has its own buffers."""
+        module = self.stage.module
+        buffers = processes.from_each({name: buffer.cpu() for name, buffer in module.named_buffers()})
         return {
-            "module": self.stage.module.state_dict(),
+            "module": module.state_dict(),
+            "buffers": buffers,
             "optimizer": self.optimizer.state_dict(),
             "averages": self.averages,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.stage.module.load_state_dict(state["module"])
+        self.stage.module.load_state_dict(state["module"] | state["buffers"][processes.rank()], strict=False)
         self.optimizer.load_state_dict(state["optimizer"])
         self._fit_groups_to_device()
         self.averages = [average.to(self.parameters[0].device) for average in state["averages"]]

@@ -1,6 +1,6 @@
 """MATR: Song, Kim, Cho and Kwak, "Online Temporal Action Localization with Memory-Augmented Transformer".
 
-Read `network.py` (Sections 3.1 to 3.4), `memory.py` (3.2), `objective.py` (3.5), then `stream.py`.
+Read `network.py` (Sections 3.1 to 3.3), `memory.py` (3.2), `heads.py` (3.4), `objective.py` (3.5), then `stream.py`.
 Where the paper and its released code differ we follow the code; `methods/matr/README.md` lists the places.
 """
 
@@ -23,7 +23,7 @@ class Matr(Method):
 
     def __init__(self, config: MatrConfig, task: Task) -> None:
         super().__init__(config, task)
-        self.network = MatrNetwork(config.model, task)
+        self.network = MatrNetwork(config, task)
 
     def stages(self, data: TrainingSet) -> Iterator[Stage]:
         objective = Objective(self.network, self.config, data, background=self.task.num_classes)

@@ -26,7 +26,7 @@ def slot_ages(slots: Indices, steps: Indices, shape: MatrModel) -> Indices:
 
 def sampled_offsets(shape: MatrModel) -> Indices:
     """Where the steps that serve as keys lie, counted from their segment's newest step."""
-    return np.arange(1 - shape.segment_steps, 1, shape.memory_stride)
+    return np.arange(1 - shape.segment_steps, 1, shape.stored_stride)
 
 
 class TrainingQueues:

@@ -1,38 +1,19 @@
-"""MATR's network: segment encoder, end decoder, start decoder and heads (Sections 3.1 to 3.4)."""
+"""MATR's network: segment encoder, end decoder and start decoder (Sections 3.1 to 3.3)."""
 
 from collections.abc import Iterable
 from itertools import repeat
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ontal_bench.methods.interface import Task
-from ontal_bench.methods.matr.config import MatrModel
+from ontal_bench.methods.matr.config import MatrConfig
+from ontal_bench.methods.matr.heads import Heads, Outputs
 from ontal_bench.methods.matr.memory import EMPTY_AGE
+from ontal_bench.methods.matr.memory_modules import MEMORY_MODULES
 from ontal_bench.methods.parts.attention import Context, LayerShape
-from ontal_bench.methods.parts.layers import FeatureProjection, at_least_float32, sinusoids, two_layer_head
+from ontal_bench.methods.parts.layers import FeatureProjection, sinusoids, two_layer_head
 from ontal_bench.methods.parts.transformer import Decoder, Encoder, xavier_initialize
-
-
-class Outputs(NamedTuple):
-    """Offsets count back from the newest step, in segments."""
-
-    class_logits: Tensor  # (batch, N, classes + 1), background last
-    region_logits: Tensor  # (batch, N, regions)
-    start_offsets: Tensor  # (batch, N, regions)
-    end_offset: Tensor  # (batch, N)
-    flag_logit: Tensor  # (batch,)
-
-    def chosen_start(self) -> tuple[Tensor, Tensor]:
-        """The most probable region and its offset, each (batch, N)."""
-        region = self.region_logits.argmax(-1, keepdim=True)
-        return region[..., 0], self.start_offsets.gather(-1, region)[..., 0]
-
-    def intervals(self, segment_steps: int) -> Tensor:
-        """Start and end in steps from the newest step, (batch, N, 2). Eq. 1, and Eq. 2 with a minus."""
-        region, offset = self.chosen_start()
-        return -segment_steps * torch.stack([region + offset, self.end_offset], dim=-1)
 
 
 class MatrNetwork(nn.Module):
@@ -40,9 +21,10 @@ class MatrNetwork(nn.Module):
     age_codes: Tensor
     step_codes: Tensor
 
-    def __init__(self, shape: MatrModel, task: Task) -> None:
+    def __init__(self, config: MatrConfig, task: Task) -> None:
         super().__init__()
-        self.shape, width = shape, shape.width
+        self.shape = shape = config.model
+        width = shape.width
         self.projection = FeatureProjection(task.feature_width, width, shape.modalities)
 
         encoder_layer = LayerShape(width, shape.encoder_heads, shape.feedforward_width, shape.dropout)
@@ -55,12 +37,12 @@ class MatrNetwork(nn.Module):
         self.instance_positions = nn.Parameter(torch.randn(shape.queries, width)) if shape.query_positions else None
         decoder_layer = LayerShape(width, shape.decoder_heads, shape.feedforward_width, shape.dropout)
         self.end_decoder = Decoder(decoder_layer, shape.decoder_layers)
-        self.start_decoder = Decoder(decoder_layer, shape.decoder_layers)
+        self.start_decoder = None if shape.single_decoder else Decoder(decoder_layer, shape.decoder_layers)
+        self.heads = Heads(config, task.num_classes)
 
-        self.class_head = two_layer_head(2 * width, width, task.num_classes + 1)
-        self.region_head = two_layer_head(width, width, shape.regions)
-        self.start_head = two_layer_head(width, width, shape.regions, nn.Tanh)
-        self.end_head = two_layer_head(width, width, 1, nn.Tanh)
+        key_stride = shape.compression * shape.memory_stride
+        self.compress = nn.Conv1d(width, width, shape.compression, key_stride) if shape.compression > 1 else None
+        self.memory_module = MEMORY_MODULES[shape.memory_module](shape) if shape.memory_module else None
         if shape.xavier:
             xavier_initialize(self)
 
@@ -68,7 +50,7 @@ class MatrNetwork(nn.Module):
         tokens = shape.segment_steps + (self.flag_token is not None)
         self.register_buffer("segment_positions", sinusoids(tokens, width).flip(0), persistent=False)
         self.register_buffer("age_codes", sinusoids(EMPTY_AGE + 1, width // 2), persistent=False)
-        step_codes = sinusoids(shape.segment_steps, width // 2).flip(0)[:: shape.memory_stride]
+        step_codes = sinusoids(shape.segment_steps, width // 2).flip(0)[shape.compression - 1 :: key_stride]
         self.register_buffer("step_codes", step_codes, persistent=False)
 
     @property
@@ -85,12 +67,24 @@ class MatrNetwork(nn.Module):
         ages: (batch, Lm + 1) ages of the slots and of the current segment
         """
         encoded, flag_logit = self.encode(self.with_flag_token(segments))
-        memory = torch.cat([stored, segments[:, None, :: self.shape.memory_stride]], dim=1).detach()
+        memory = torch.cat([stored, segments[:, None, :: self.shape.stored_stride]], dim=1).detach()
+        return self.read_and_decode(encoded, flag_logit, memory, ages)
+
+    def read_and_decode(self, encoded: Tensor, flag_logit: Tensor, memory: Tensor, ages: Tensor) -> Outputs:
+        """memory: (batch, Lm + 1, sampled steps, D), the slots and then the current segment."""
+        if self.memory_module is not None:
+            encoded, compressed = self.memory_module(encoded, memory[:, :-1])
+            tokens = torch.cat([compressed, encoded], dim=1)
+            keys = tokens + sinusoids(tokens.shape[1], self.shape.width, tokens.device).flip(0).to(tokens.dtype)
+            return self.decode(encoded, flag_logit, repeat(Context(keys, tokens)))
+        if self.compress is not None:
+            memory = self.compress(memory.flatten(0, 1).mT).mT.unflatten(0, memory.shape[:2])
         keys = memory.clone()  # Supplement A: half of a position codes the segment's age, half the step within it
         keys[..., : self.shape.width // 2] += self.age_codes[ages][:, :, None]
         keys[..., self.shape.width // 2 :] += self.step_codes
-        context = Context(keys.flatten(1, 2), memory.flatten(1, 2))
-        return self.decode(encoded, flag_logit, repeat(context))
+        if self.start_decoder is None:  # the encoded segment takes the current segment's place
+            keys, memory = keys[:, :-1], memory[:, :-1]
+        return self.decode(encoded, flag_logit, repeat(Context(keys.flatten(1, 2), memory.flatten(1, 2))))
 
     def with_flag_token(self, segments: Tensor) -> Tensor:
         if self.flag_token is None:
@@ -111,10 +105,11 @@ class MatrNetwork(nn.Module):
     ) -> Outputs:
         """Find ends in the encoded segment, then their starts in `memory`, one context per layer."""
         segment = Context(encoded + self.segment_positions[: self.shape.segment_steps], encoded)
-        positions, count = self.query_positions, self.shape.queries
+        if self.start_decoder is None:
+            stored = next(iter(memory))
+            both = Context(torch.cat([stored.keys, segment.keys], dim=1), torch.cat([stored.values, encoded], dim=1))
+            decoded = self.end_decoder(self.queries, repeat(both), self.query_positions)
+            return self.heads(decoded, decoded, flag_logit)
+        positions = self.query_positions
         ends = self.end_decoder(self.queries, repeat(segment), positions, attended)
-        starts = self.start_decoder(ends, memory, positions)
-        class_logits = self.class_head(torch.cat([ends[:, :count], starts[:, :count]], dim=-1))
-        region_logits, start_offsets = self.region_head(starts[:, -count:]), self.start_head(starts[:, -count:])
-        end_offset = self.end_head(ends[:, -count:])[..., 0]
-        return Outputs(*map(at_least_float32, (class_logits, region_logits, start_offsets, end_offset, flag_logit)))
+        return self.heads(ends, self.start_decoder(ends, memory, positions), flag_logit)

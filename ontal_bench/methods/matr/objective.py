@@ -10,8 +10,9 @@ from torch.nn import functional as F
 
 from ontal_bench.methods.interface import Deferred
 from ontal_bench.methods.matr.config import MatrConfig
+from ontal_bench.methods.matr.heads import Outputs
 from ontal_bench.methods.matr.memory import EMPTY_AGE, TrainingQueues, sampled_offsets, slot_ages
-from ontal_bench.methods.matr.network import MatrNetwork, Outputs
+from ontal_bench.methods.matr.network import MatrNetwork
 from ontal_bench.methods.parts.assignment import MAX_SIZE_ON_GPU, best_assignment
 from ontal_bench.methods.parts.losses import distance_iou_loss, masked_mean, signed_iou, softmax_focal
 from ontal_bench.methods.training_set import Indices, TrainingSet
@@ -63,7 +64,7 @@ def match(outputs: Outputs, intervals: Tensor, targets: Targets) -> Tensor:
     return best_assignment(worth.nan_to_num(0, 0, 0))  # NaN must reach the loss, where the training loop reports it
 
 
-def loss_terms(outputs: Outputs, targets: Targets, config: MatrConfig) -> dict[str, Tensor]:
+def loss_terms(outputs: Outputs, targets: Targets, config: MatrConfig, start_scale: float = 1) -> dict[str, Tensor]:
     """Eqs. 5 to 9, weighted, as means over the batch."""
     segment_steps, loss = config.model.segment_steps, config.loss
     intervals = outputs.intervals(segment_steps)
@@ -76,11 +77,21 @@ def loss_terms(outputs: Outputs, targets: Targets, config: MatrConfig) -> dict[s
     true_region = true_start.floor().clamp(0, config.model.regions - 1)
     # The predicted region's offset is compared with the true region's, even when the regions differ.
     start_error = outputs.chosen_start()[1] - (true_start - true_region)
-    offset_l1 = (start_error.abs() + (outputs.end_offset - true_end).abs()) / 2
+    end_error = outputs.end_offset - true_end
     # Unmatched queries get a fixed interval, so that a degenerate one cannot put NaN into the gradient.
     diou = distance_iou_loss(torch.where(matched[..., None], intervals, true_intervals), true_intervals)
     class_focal = softmax_focal(outputs.class_logits, labels, loss.focal_alpha, loss.focal_gamma)
     region_focal = softmax_focal(outputs.region_logits, true_region.long(), loss.focal_alpha, loss.focal_gamma)
+
+    if (end_logits := outputs.end_region_logits) is not None:  # Table 5: the end is treated like the start
+        true_end_region = (
+            (true_end * segment_steps + loss.anticipation_steps).floor().clamp(0, end_logits.shape[-1] - 1)
+        )
+        region_focal = region_focal + softmax_focal(
+            end_logits, true_end_region.long(), loss.focal_alpha, loss.focal_gamma
+        )
+        end_error = end_error * segment_steps - (end_logits.argmax(-1) - true_end_region)
+    offset_l1 = (start_error.abs() / start_scale + end_error.abs()) / 2
 
     terms = {
         "class": loss.class_weight * class_focal.mean(),
@@ -111,6 +122,13 @@ class Objective:
         ]
         self.queues = TrainingQueues(self.flags, shape)
         self.video_order = torch.randperm(len(data.videos)).numpy()  # the same in every epoch
+        self.start_scale = 1.0
+        if not shape.start_regions:  # Table 5: one offset, standardised over all targets
+            lengths = np.diff(data.instances[..., :2])
+            ends = np.arange(1 - config.loss.anticipation_steps, config.loss.detection_steps)
+            starts = (lengths[~np.isnan(lengths)][:, None] + ends) / shape.segment_steps
+            self.start_scale = float(starts.std()) or 1
+            network.heads.start_statistics.copy_(torch.tensor([starts.mean(), self.start_scale]))
 
     def __call__(self, update: int, rng: np.random.Generator) -> Deferred | dict[str, Tensor]:
         videos, steps = self.draw(update, rng)
@@ -118,7 +136,7 @@ class Objective:
         return losses if self.config.model.queries <= MAX_SIZE_ON_GPU else losses()
 
     def losses(self, labels: Tensor, intervals: Tensor, flags: Tensor, *inputs: Tensor) -> dict[str, Tensor]:
-        return loss_terms(self.predict(*inputs), Targets(labels, intervals, flags), self.config)
+        return loss_terms(self.predict(*inputs), Targets(labels, intervals, flags), self.config, self.start_scale)
 
     def draw(self, update: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
         batch_size = self.config.training.batch_size
@@ -128,7 +146,8 @@ class Objective:
         ends = self.lengths[self.video_order].cumsum()
         place = np.searchsorted(ends, position, side="right")
         video = self.video_order[place]
-        return np.full(batch_size, video), position - ends[place] + self.lengths[video] + np.arange(batch_size)
+        steps = self.data.own_share(position - ends[place] + self.lengths[video] + np.arange(batch_size))
+        return np.full(len(steps), video), steps
 
     def targets(self, videos: Indices, steps: Indices) -> Targets:
         labels, intervals = nearby_instances(self.data.instances[videos], steps, self.config, self.background)
@@ -159,6 +178,6 @@ class Objective:
         segments = project(recent).unfold(1, shape.segment_steps, 1).mT.flatten(0, 1)
         with torch.no_grad():
             stored = project(stored) if stored_rows is None else F.embedding(stored_rows, project(stored))
-            stored = stored.view(len(ages), shape.memory_segments, len(self.network.step_codes), shape.width)
+            stored = stored.view(len(ages), shape.memory_segments, len(sampled_offsets(shape)), shape.width)
             stored *= (ages[:, :-1] != EMPTY_AGE)[..., None, None]
         return self.network(segments, stored, ages)

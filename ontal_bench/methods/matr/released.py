@@ -18,10 +18,10 @@ RENAMES = {  # applied in order
     r"^segment_encoder": "encoder",
     r"^segment_decoder": "end_decoder",
     r"^memory_decoder": "start_decoder",
-    r"^classification_head": "class_head",
-    r"^stcls_head": "region_head",
-    r"^streg_head": "start_head",
-    r"^edreg_head": "end_head",
+    r"^classification_head": "heads.classes",
+    r"^stcls_head": "heads.start_region",
+    r"^streg_head": "heads.start_offset",
+    r"^edreg_head": "heads.end_offset",
     r"^segment_flag_head": "flag_head",
     r"\.self_attn\.": ".self_attention.",
     r"\.multihead_attn\.": ".cross_attention.",
@@ -51,11 +51,11 @@ def translate(checkpoint: Mapping[str, Any]) -> ImportedWeights:
             "feedforward_width": len(state["encoder.layers.0.feedforward.0.bias"]),
             "encoder_layers": _depth(state, "encoder"),
             "decoder_layers": _depth(state, "end_decoder"),
-            "memory_segments": len(state["region_head.2.bias"]) - 2,
+            "memory_segments": len(state["heads.start_region.2.bias"]) - 2,
             "queries": queries,
             "use_flag": "flag_token" in state,
         }
-        task = Task(part_inputs * modalities, num_classes=len(state["class_head.2.bias"]) - 1)
+        task = Task(part_inputs * modalities, num_classes=len(state["heads.classes.2.bias"]) - 1)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"it is not a checkpoint of the released MATR code ({error!r})") from error
     return ImportedWeights(task, settings, {f"network.{name}": value for name, value in state.items()})

@@ -9,8 +9,9 @@ from torch.nn import functional as F
 
 from ontal_bench.methods.interface import BatchedStream, Instance
 from ontal_bench.methods.matr.config import MatrDecoding
+from ontal_bench.methods.matr.heads import Outputs
 from ontal_bench.methods.matr.memory import StreamMemory
-from ontal_bench.methods.matr.network import MatrNetwork, Outputs
+from ontal_bench.methods.matr.network import MatrNetwork
 from ontal_bench.methods.parts.attention import Context
 from ontal_bench.methods.parts.cuda_graphs import Graphed, worth_graphing
 from ontal_bench.methods.parts.linear import linear
@@ -30,30 +31,32 @@ class StreamingNetwork:
     @torch.no_grad()
     def __init__(self, network: MatrNetwork, flag_threshold: float) -> None:
         self.network, self.flag_threshold = network, flag_threshold
-        attentions = [layer.cross_attention for layer in network.start_decoder]
-        self._encode, self._decode = Graphed(self._encode_windows), Graphed(self._decode_with_memory)
-
-        width = network.shape.width
-        key_halves = [attention.key.weight.chunk(2, dim=1) for attention in attentions]
-        self._age_keys = torch.stack([F.linear(network.age_codes, half) for half, _ in key_halves])
-        self._step_keys = torch.stack([F.linear(network.step_codes, half) for _, half in key_halves])
+        self._encode, width = Graphed(self._encode_windows), network.shape.width
         self._attended_queries = network.end_decoder.first_attention(network.queries, network.query_positions)
-        per_step = [part for attention in attentions for part in (attention.key, attention.value)]
+        per_step = []  # the layers whose outputs are kept for each step
         if network.encoder is not None:
             query_key = network.encoder.first_attention.query_key
             self._position_parts = F.linear(network.segment_positions, query_key.weight).view(-1, 2, width)
-            per_step = [query_key, network.encoder.first_attention.value, *per_step]
-        self._row_weight, self._row_bias = (
-            torch.cat([x.weight for x in per_step]),
-            torch.cat([x.bias for x in per_step]),
-        )
+            per_step += [query_key, network.encoder.first_attention.value]
+        self._window_parts = 1 if network.encoder is None else 4
+
+        self._decode, memory_parts = Graphed(self._decode_from_features), [0]
+        if network.start_decoder is not None and network.shape.keys_are_single_steps:
+            attentions = [layer.cross_attention for layer in network.start_decoder]
+            key_halves = [attention.key.weight.chunk(2, dim=1) for attention in attentions]
+            self._age_keys = torch.stack([F.linear(network.age_codes, half) for half, _ in key_halves])
+            self._step_keys = torch.stack([F.linear(network.step_codes, half) for _, half in key_halves])
+            per_step += [part for attention in attentions for part in (attention.key, attention.value)]
+            self._decode = Graphed(self._decode_from_keys)
+            memory_parts = [self._window_parts + index for index in range(2 * len(attentions))]
+        self._memory_parts = torch.tensor(memory_parts, device=network.queries.device)
+        self._row_weight = torch.cat([network.queries.new_zeros(0, width), *(layer.weight for layer in per_step)])
+        self._row_bias = torch.cat([network.queries.new_zeros(0), *(layer.bias for layer in per_step)])
 
         self.zero_feature = network.queries.new_zeros(network.projection.feature_width)
         self._empty_row = self._rows(network.queries.new_zeros(width))
         self._padding_row = self._rows(network.projection(self.zero_feature))
         self._flag_row = None if network.flag_token is None else self._rows(network.flag_token)
-        self._window_parts = 1 if network.encoder is None else 4
-        self._memory_parts = torch.arange(self._window_parts, len(self._empty_row), device=network.queries.device)
 
     def new_memory(self) -> StreamMemory:
         return StreamMemory(self.network.shape, self._empty_row, self._padding_row)
@@ -78,7 +81,14 @@ class StreamingNetwork:
         encoded, flag_logit = self.network.encode(windows[:, :, 0], attended)
         return encoded, flag_logit, flag_logit.double().sigmoid() > self.flag_threshold
 
-    def _decode_with_memory(
+    def _decode_from_features(
+        self, encoded: Tensor, flag_logit: Tensor, ages: Tensor, parts: Iterable[Tensor]
+    ) -> tuple[Outputs, Tensor]:
+        """For the ablations whose keys mix several steps. The one part is the projected features."""
+        outputs = self.network.read_and_decode(encoded, flag_logit, next(iter(parts)), ages)
+        return outputs, propose(outputs, self.network.shape.segment_steps)
+
+    def _decode_from_keys(
         self, encoded: Tensor, flag_logit: Tensor, ages: Tensor, parts: Iterable[Tensor]
     ) -> tuple[Outputs, Tensor]:
         """parts: each layer's keys and then its values, (batch, Lm + 1, sampled steps, D)."""

@@ -100,7 +100,7 @@ class SimonObjective(FrameObjective):
     def __init__(self, model: Simon, data: TrainingSet, batch_size: int) -> None:
         super().__init__(model, data, batch_size)
         self.register_buffer("clip_seed", torch.tensor(0))
-        shape = batch_size, model.shape.past_steps, model.task.num_classes + 1
+        shape = len(data.own_share(np.arange(batch_size))), model.shape.past_steps, model.task.num_classes + 1
         self.register_buffer("outputs", torch.zeros(shape, device=data.device))
         self._clips: tuple[Indices, Indices, Tensor] | None = None  # redrawn from the seed on resume
 

@@ -9,9 +9,10 @@ from ontal_bench.errors import UserError
 from ontal_bench.methods.parts.linear import Linear
 
 
-def sinusoids(count: int, width: int) -> Tensor:
+def sinusoids(count: int, width: int, device: torch.device | None = None) -> Tensor:
     """Codes of positions 0 to count - 1, (count, width), with sines and cosines interleaved."""
-    angles = torch.arange(count)[:, None] * torch.exp(-torch.arange(0, width, 2) * math.log(10000) / width)
+    frequencies = torch.exp(-torch.arange(0, width, 2, device=device) * math.log(10000) / width)
+    angles = torch.arange(count, device=device)[:, None] * frequencies
     return torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
 
 

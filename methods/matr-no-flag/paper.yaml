@@ -1,0 +1,2 @@
+_base_: ../matr/paper.yaml
+model: {use_flag: false}

@@ -1,0 +1,5 @@
+_base_: ../matr/paper.yaml
+model: {memory_segments: 0}
+datasets:
+  muses:
+    model: {memory_segments: 0}

@@ -1,0 +1,2 @@
+_base_: ../matr/small.yaml
+model: {memory_segments: 0}

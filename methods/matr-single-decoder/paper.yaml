@@ -1,0 +1,2 @@
+_base_: ../matr/paper.yaml
+model: {single_decoder: true}

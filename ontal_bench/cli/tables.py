@@ -1,0 +1,139 @@
+"""`ontal-bench reproduce` and `ontal-bench leaderboard`."""
+
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Context, Exit, Option, Typer
+
+from ontal_bench.cli import options, output
+from ontal_bench.errors import UserError, unknown
+from ontal_bench.progress import note
+from ontal_bench.storage import RESOURCES
+
+leaderboard = Typer(help="Regenerate the leaderboards from the stored results, or add a result.")
+Folder = Annotated[Path, Option(help="The leaderboards folder.", show_default=False)]
+
+
+def reproduce(
+    table: Annotated[list[str], Option(metavar="1..7|S1..S3|fig4|all", help="Repeatable.")],
+    dataset: Annotated[str | None, Option(metavar="NAME|DIR", help="Default: those the table is measured on.")] = None,
+    preset: options.Preset = None,
+    fold: options.Fold = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs with a cost estimate, and do none.")] = False,
+    style: Annotated[str, Option("--format", metavar="markdown|csv|latex")] = "markdown",
+    workers: Annotated[int, Option(min=1, max=256, help="Runs at a time on this machine.")] = 1,
+    slurm: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Send the runs to Slurm, as in partition=gpu. Repeatable.")
+    ] = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "fp32",
+    data_root: options.DataRoot = None,
+    out: Annotated[Path, Option(help="For weights and logs.")] = Path("runs"),
+    results: Annotated[Path | None, Option(help="For results and their predictions. Default: OUT/results.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run what a table of the paper needs, and print it beside the published one.
+
+    Finished work is skipped. Exits with 1 if some runs failed.
+    """
+    from ontal_bench.report.formats import FORMATS
+    from ontal_bench.report.paper_tables import paper_table
+    from ontal_bench.runner.hardware import choose_device, choose_dtype
+    from ontal_bench.runner.plans import load_table, plan, table_names
+    from ontal_bench.runner.reproduce import Reproduction
+
+    if style not in FORMATS:
+        raise unknown("format", style, FORMATS)
+    choose_dtype(precision)
+    if not slurm:  # a login node need not have the device
+        choose_device(device)
+    names = table_names() if "all" in table else dict.fromkeys(table)
+    plans = [one for name in names for one in plan(load_table(name), dataset, preset, fold)]
+    work = Reproduction(out.resolve(), (results or out / "results").resolve(), device, precision, data_root)
+    groups = work.pending(plans)
+    if dry_run:
+        output.report(_estimates(groups, work.failures), as_json, _describe_estimates)
+        return
+    if (
+        work.failures
+        and not groups
+        and not any(work.finished(run) for one in plans for _, runs in one.rows for run in runs)
+    ):
+        raise UserError(next(iter(work.failures.values())))
+    work.carry_out(groups, workers, options.parse_changes(slurm) if slurm else None)
+
+    timing = partial(work.timing, measure=not slurm)  # a login node is no place for timings
+    tables = [paper_table(one, work.finished, timing) for one in plans]
+    failures = [{"run": str(run), "cause": cause} for run, cause in work.failures.items()]
+    report = {"tables": list(map(vars, tables)), "failures": failures}
+    output.report(report, as_json, lambda _: "\n".join(one.render(style) for one in tables))
+    for cause in dict.fromkeys(work.failures.values()):
+        runs = [run for run in work.failures if work.failures[run] == cause]
+        note(f"{len(runs)} failed, such as {runs[0]}: {cause}")
+    raise Exit(1 if failures else 0)
+
+
+def _estimates(groups: list[Any], unavailable: dict[Path, str]) -> dict[str, Any]:
+    from ontal_bench.runner.estimate import Estimator
+
+    estimator = Estimator()
+    trainings = [
+        {"runs": [str(work.run.record) for work in group], "seconds": estimator.seconds(group)} for group in groups
+    ]
+    return {
+        "trainings": trainings,
+        "seconds": sum(training["seconds"] for training in trainings),
+        "unavailable": list(map(str, unavailable)),
+        "warnings": list(dict.fromkeys(unavailable.values())),
+    }
+
+
+def _describe_estimates(plan: dict[str, Any]) -> str:
+    rows = [
+        (run, "same weights" if index else timedelta(seconds=round(training["seconds"])))
+        for training in plan["trainings"]
+        for index, run in enumerate(training["runs"])
+    ]
+    total = f"{len(plan['trainings'])} models to train or reuse: about {timedelta(seconds=round(plan['seconds']))} here"
+    return "\n".join([output.table([*rows, *((run, "no data") for run in plan["unavailable"])]), total]).lstrip()
+
+
+@leaderboard.callback(invoke_without_command=True)
+def regenerate(
+    context: Context,
+    check: Annotated[bool, Option("--check", help="Write nothing, and exit with 1 if a page is stale.")] = False,
+    folder: Folder = RESOURCES / "leaderboards",
+    as_json: options.Json = False,
+) -> None:
+    if context.invoked_subcommand is None:
+        from ontal_bench.report import leaderboard as pages
+
+        stale = pages.regenerate(folder, check)
+        text = f"{'Stale' if check else 'Wrote'}: {', '.join(stale)}" if stale else "The leaderboards are up to date."
+        output.report({"stale": stale, "written": not check}, as_json, lambda _: text)
+        raise Exit(1 if stale and check else 0)
+
+
+@leaderboard.command()
+def add(
+    name: Annotated[str, Option(help="What the row is called.")],
+    dataset: Annotated[str, Option(metavar="NAME")],
+    predictions: Annotated[Path, Option(help="Any file that `eval` reads. Without emission times it is offline.")],
+    fold: Annotated[int | None, Option(help="Needed where there are folds; a row appears once it has all.")] = None,
+    source: Annotated[str | None, Option(help="A paper or a repository.")] = None,
+    class_ids: Annotated[str | None, Option(metavar="SCHEME", help="As for `eval`.")] = None,
+    data_root: options.DataRoot = None,
+    folder: Folder = RESOURCES / "leaderboards",
+    as_json: options.Json = False,
+) -> None:
+    """Score a prediction file, store it, and regenerate the leaderboards."""
+    from ontal_bench.report import leaderboard as pages
+    from ontal_bench.runner.submission import submit
+
+    record = submit(name, dataset, predictions, folder, fold, source, class_ids, data_root)
+    pages.regenerate(folder)
+    output.report(
+        record, as_json, lambda _: f"{output.score_table([(name, record)], record['tiou'])}\nSaved in {record['path']}"
+    )
