@@ -9,6 +9,9 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 REAL_DATA = os.environ.get("ONTAL_DATA")
 
 

@@ -30,12 +30,11 @@ def files_in(folder):
 
 
 def test_matr_learns_the_demo(cli, device):
-    options = as_options({"training.updates": 500, "training.batch_size": 16})
-    result = cli("run", "--method", "matr", "--dataset", "demo", *options, "--device", device, "--json").json
-    assert result["average_map"] > 25 and len(result["map"]) == 5 and list(result["map_within"]) == ["1", "2", "5"]
-    assert result["synthetic"] and result["modified"] and result["preset"] == "small"
+    result = cli("run", "--method", "matr", "--dataset", "demo", "--device", device, "--json").json
+    assert result["average_map"] > 60 and len(result["map"]) == 5 and list(result["map_within"]) == ["1", "2", "5"]
+    assert result["synthetic"] and not result["modified"] and result["preset"] == "small"
     losses = np.loadtxt(Path(result["folds"][0]["folder"]) / "losses-detector.csv", delimiter=",", skiprows=1)
-    assert losses[-1, 0] == 500 and losses[-1, 2] < losses[0, 2] / 2
+    assert losses[-1, 0] == 1500 and losses[-1, 2] < losses[0, 2] / 2
 
 
 def test_eval_and_stream_reproduce_a_run(cli, matr, own_dataset):

@@ -1,0 +1,80 @@
+"""The committed numbers can still be derived, and the code behind them has not drifted."""
+
+import os
+
+import pytest
+
+from ontal_bench import audit, run
+from ontal_bench.datasets.catalog import find_dataset
+from ontal_bench.datasets.files import MissingFiles
+from ontal_bench.datasets.splits import load_test_annotations
+from ontal_bench.harness.model import Model
+from ontal_bench.methods.interface import Task
+from ontal_bench.methods.registry import find_method
+from ontal_bench.results import store
+from ontal_bench.results.protocols import load_protocol
+from ontal_bench.results.scoring import Scorer
+from ontal_bench.runner.plans import load_table
+from ontal_bench.runner.speed import count_gflop_per_step
+
+RECORDS = [
+    (path, record) for kind in ("results", "submitted") for path, record in store.records_in(store.LEADERBOARDS / kind)
+]
+SCORED = [(path, record) for path, record in RECORDS if path.name != "speed.json"]
+SPLITS = sorted({(record["dataset"], record["fold"]) for _, record in SCORED} | {("demo", None)}, key=str)
+SCORES = ("map", "map_within", "mean_delay_s", "f1", "annotations_hash")
+
+
+@pytest.mark.parametrize(("dataset", "fold"), SPLITS)
+def test_committed_results_follow_from_their_predictions(request, monkeypatch, tmp_path_factory, dataset, fold):
+    monkeypatch.setenv("ONTAL_CACHE", str(tmp_path_factory.getbasetemp() / "shared-cache"))
+    definition = find_dataset(dataset)
+    try:
+        annotations = load_test_annotations(
+            definition, fold, None if dataset == "demo" else request.getfixturevalue("data_root")
+        )
+    except MissingFiles:
+        pytest.skip(f"ONTAL_DATA lacks fold {fold} of {dataset}")
+    scorer = Scorer(annotations, load_protocol(definition.protocol))
+    records = [(path, record) for path, record in SCORED if (record["dataset"], record["fold"]) == (dataset, fold)]
+    assert records
+    for path, record in records:
+        rescored = store.rescore(path, scorer)
+        assert {key: rescored[key] for key in SCORES} == {key: record[key] for key in SCORES}, path
+
+
+def test_the_leaderboards_are_not_stale(cli):
+    assert cli("leaderboard", "--check", "--json").json["stale"] == []
+
+
+def test_a_seeded_training_stays_within_a_point_of_its_committed_result():
+    committed = store.read_record(store.LEADERBOARDS / "results/demo/small/oad-threshold/seed-0.json")
+    [result] = run("oad-threshold", "demo", device="cpu")["folds"]
+    assert result["key"] == committed["key"]
+    assert result["average_map"] == pytest.approx(committed["average_map"], abs=1)
+
+
+@pytest.mark.parametrize(("method", "gflop"), [("matr", 7.5), ("oat-osn", 4.0)])
+def test_operations_per_step_at_the_paper_size(method, gflop):
+    entry = find_method(method)
+    model = Model(entry.method(entry.preset_config("paper", "thumos14"), Task(4096, 20)), ["action"] * 20)
+    assert count_gflop_per_step(model, 5) == pytest.approx(gflop, abs=0.01)
+
+
+ABLATIONS = {
+    str(row.changes): row for table in ("2", "3", "4", "5", "6", "S1", "S3", "fig4") for row in load_table(table).rows
+}
+
+
+@pytest.mark.skipif(not os.environ.get("ONTAL_TEST_ABLATIONS"), reason="takes minutes; set ONTAL_TEST_ABLATIONS=1")
+@pytest.mark.parametrize("row", [row for row in ABLATIONS.values() if row.changes], ids=lambda row: row.name)
+def test_every_ablation_passes_the_audit(row):
+    changes = row.changes | {"decoding.score_threshold": 0}
+    assert audit(row.method, changes=changes, updates=20, long_steps=4096)["passed"]
+
+
+@pytest.mark.skipif(not os.environ.get("ONTAL_MATR_CHECKPOINT"), reason="needs ONTAL_MATR_CHECKPOINT and THUMOS14")
+def test_the_authors_checkpoint_gets_the_published_score(data_root, pytestconfig):
+    checkpoint = pytestconfig.invocation_params.dir / os.environ["ONTAL_MATR_CHECKPOINT"]
+    result = run("matr", "thumos14", checkpoint=checkpoint, data_root=data_root)
+    assert result["average_map"] == pytest.approx(49.5, abs=0.3) and not result["modified"]
