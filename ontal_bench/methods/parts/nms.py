@@ -12,6 +12,7 @@ from ontal_bench.methods.interface import Instance
 from ontal_bench.methods.settings import Fraction, Settings
 
 STRETCH_STEPS = 128
+COPY_IOU = 0.7
 
 
 class NmsSettings(Settings):
@@ -44,12 +45,13 @@ class OnlineNms:
             found[row].append(Instance(int(label), step + start, step + end, score))
         return enumerate(found, first_step)
 
-    def _overlaps(self, proposal: Instance, others: Iterable[Instance]) -> bool:
+    def _overlaps(self, proposal: Instance, others: Iterable[Instance], max_iou: float | None = None) -> bool:
+        max_iou = self._max_iou if max_iou is None else max_iou
         label, start, end, _ = proposal
         for other_label, other_start, other_end, _ in others:
             if other_label == label and other_start < end and start < other_end:
                 union = max(max(end, other_end) - min(start, other_start), self._min_union_steps)
-                if min(end, other_end) - max(start, other_start) > self._max_iou * union:
+                if min(end, other_end) - max(start, other_start) > max_iou * union:
                     return True
         return False
 
@@ -73,14 +75,22 @@ class OnlineNms:
                     by_stretch[stretch].append(proposal)
         return kept
 
-    def commit(self, proposals: Iterable[Instance], step: int) -> list[Instance]:
-        """Remember and return the proposals that overlap no emitted instance of their class."""
+    def commit(self, proposals: Iterable[Instance], step: int, outbid_factor: float | None = None) -> list[Instance]:
+        """Remember and return the proposals that overlap no emitted instance of their class.
+
+        With `outbid_factor`, an instance that scored that many times lower blocks only near copies of itself.
+        """
         fresh = []
         for proposal in proposals:
             emitted = self._emitted[proposal.label]
             while emitted and emitted[0].end_step < step - self._horizon_steps:
                 emitted.popleft()
-            if not self._overlaps(proposal, reversed(emitted)):
+            rivals: Iterable[Instance] = reversed(emitted)
+            if outbid_factor is not None:
+                if self._overlaps(proposal, rivals, COPY_IOU):
+                    continue
+                rivals = (other for other in reversed(emitted) if other.score * outbid_factor > proposal.score)
+            if not self._overlaps(proposal, rivals):
                 emitted.append(proposal)
                 fresh.append(proposal)
         return fresh

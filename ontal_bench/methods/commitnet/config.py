@@ -1,0 +1,42 @@
+"""CommitNet's settings. Times are in ticks: a tick is one step, or several where actions span many steps."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from ontal_bench.methods.parts.nms import NmsSettings
+from ontal_bench.methods.settings import Fraction, MethodConfig, Settings, Share
+
+
+class CommitModel(Settings):
+    width: PositiveInt
+    blocks: PositiveInt  # each doubles the dilation
+    span_width: PositiveInt
+    spans: PositiveInt  # candidate lengths, spread over those of the training instances
+    lag_ticks: NonNegativeInt  # a span ends this long before the newest step
+    dropout: Fraction
+    pool_spans: bool = True
+
+
+class CommitLoss(Settings):
+    past_ticks: PositiveInt  # an instance is a target from this long after its end ...
+    future_ticks: NonNegativeInt  # ... back to this long before it
+    wait_ticks: PositiveInt  # the network predicts what waiting this long would change
+    clip_ticks: PositiveInt
+    stretch: NonNegativeFloat  # clips are resampled in time by a factor of up to e^stretch
+    feature_dropout: Share = 0  # of feature values, for a whole clip
+    frame_weight: NonNegativeFloat
+    boundary_weight: NonNegativeFloat
+    overlap_scores: bool = True  # otherwise a score is the probability of a match, however good
+
+
+class CommitDecoding(NmsSettings):
+    tolerance: NonNegativeFloat  # commit once waiting is expected to change the answer by less than this
+    max_wait_ticks: NonNegativeInt
+    outbid_factor: Annotated[float, Field(ge=1)]  # a proposal that scores this many times an emitted one is new
+
+
+class CommitConfig(MethodConfig):
+    model: CommitModel
+    loss: CommitLoss
+    decoding: CommitDecoding

@@ -1,0 +1,49 @@
+"""CommitNet on a stream: hold a proposal back for as long as waiting is expected to change it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ontal_bench.methods.commitnet.config import CommitDecoding
+from ontal_bench.methods.commitnet.network import CommitNetwork
+from ontal_bench.methods.interface import BatchedStream, Instance
+from ontal_bench.methods.parts.nms import OnlineNms
+
+
+class CommitStream(BatchedStream):
+    def __init__(self, network: CommitNetwork, settings: CommitDecoding, rate_hz: float) -> None:
+        self.network, self.settings, self.state = network, settings, network.empty_state(1)
+        self.nms, self.next_step = OnlineNms(settings, rate_hz), 0
+        self.max_wait_steps = settings.max_wait_ticks * int(network.tick_steps)
+
+    def replay(self, features: Tensor) -> list[list[Instance]]:
+        outputs, self.state = self.network(features[None], self.state)
+        first, self.next_step = self.next_step, self.next_step + len(features)
+        waited = -outputs.intervals[0, ..., 1]
+        ready = (waited >= self.max_wait_steps) | ((waited >= 0) & (outputs.change[0].clamp(min=0) < self.settings.tolerance))
+        scores, intervals, ready = (
+            x.cpu().numpy() for x in (outputs.score_logits[0].sigmoid(), outputs.intervals[0], ready)
+        )
+
+        steps: list[list[Instance]] = [[] for _ in scores]
+        passing = ~(scores < self.settings.score_threshold)
+        for row in np.flatnonzero((passing.any(-1) & ready).any(-1)).tolist():
+            times, is_ready = (first + row + intervals[row].astype(float)).tolist(), ready[row].tolist()
+            proposals = {
+                Instance(label, *times[span], float(scores[row, span, label])): is_ready[span]
+                for span, label in np.argwhere(passing[row]).tolist()
+            }
+            # A better proposal that is still waiting holds back the weaker ones that overlap it.
+            steps[row] = self.nms.commit(
+                filter(proposals.__getitem__, self.nms.suppress(proposals)), first + row, self.settings.outbid_factor
+            )
+        return steps
+
+    def finish(self) -> list[Instance]:
+        length, zero = self.next_step, self.state[0].new_zeros(self.network.task.feature_width)
+        found = self.flush(zero, self.max_wait_steps + 2) if length else []
+        return [
+            instance._replace(end_step=min(instance.end_step, length))
+            for instance in found
+            if instance.start_step < length
+        ]
