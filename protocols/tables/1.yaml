@@ -19,3 +19,4 @@ rows:
   - {name: "OAT with online NMS", method: oat-online-nms}
   - {name: "HAT", method: hat}
   - {name: "MATR", method: matr}
+  - {name: "CommitNet (ours)", method: commitnet}

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ontal_bench.methods.parts.nms import NmsSettings
-from ontal_bench.methods.settings import Fraction, MethodConfig, Settings, Share
+from ontal_bench.methods.settings import Fraction, MethodConfig, Settings
 
 
 class CommitModel(Settings):
@@ -24,7 +24,6 @@ class CommitLoss(Settings):
     wait_ticks: PositiveInt  # the network predicts what waiting this long would change
     clip_ticks: PositiveInt
     stretch: NonNegativeFloat  # clips are resampled in time by a factor of up to e^stretch
-    feature_dropout: Share = 0  # of feature values, for a whole clip
     frame_weight: NonNegativeFloat
     boundary_weight: NonNegativeFloat
     overlap_scores: bool = True  # otherwise a score is the probability of a match, however good

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ontal_bench.methods.commitnet.config import CommitModel
 from ontal_bench.methods.interface import Task

@@ -60,12 +60,7 @@ class CommitObjective:
         targets = nearby_targets(instances, self.clip_steps, loss.past_ticks * tick, loss.future_ticks * tick)
         lagged = steps[:, (np.arange(self.clip_steps) - self.config.model.lag_ticks * tick).clip(0)]
         features = data.read_augmented(videos, steps, rng)
-        if data.augments and loss.feature_dropout:
-            kept = rng.random((len(videos), 1, features.shape[-1])) >= loss.feature_dropout
-            features *= data.tensor(kept / (1 - loss.feature_dropout))
-        return Deferred(
-            self.losses, [features, data.tensor(targets), self.labels(videos, lagged)]
-        )
+        return Deferred(self.losses, [features, data.tensor(targets), self.labels(videos, lagged)])
 
     def losses(self, features: Tensor, targets: Tensor, frame_labels: Tensor) -> dict[str, Tensor]:
         outputs, _ = self.network(features, self.state)

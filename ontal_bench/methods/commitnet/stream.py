@@ -1,7 +1,6 @@
 """CommitNet on a stream: hold a proposal back for as long as waiting is expected to change it."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ontal_bench.methods.commitnet.config import CommitDecoding
@@ -20,7 +19,9 @@ class CommitStream(BatchedStream):
         outputs, self.state = self.network(features[None], self.state)
         first, self.next_step = self.next_step, self.next_step + len(features)
         waited = -outputs.intervals[0, ..., 1]
-        ready = (waited >= self.max_wait_steps) | ((waited >= 0) & (outputs.change[0].clamp(min=0) < self.settings.tolerance))
+        ready = (waited >= self.max_wait_steps) | (
+            (waited >= 0) & (outputs.change[0].clamp(min=0) < self.settings.tolerance)
+        )
         scores, intervals, ready = (
             x.cpu().numpy() for x in (outputs.score_logits[0].sigmoid(), outputs.intervals[0], ready)
         )

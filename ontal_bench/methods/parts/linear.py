@@ -15,6 +15,8 @@ _AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu
 
 
 def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not weight.T.is_contiguous():  # given a matrix with gaps, oneDNN falls back to a loop a thousand times slower
+        weight = weight.contiguous()
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
 
