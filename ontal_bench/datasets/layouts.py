@@ -18,7 +18,7 @@ from ontal_bench.files.annotations import TEST_SUBSETS, Annotations, VideoFacts,
 from ontal_bench.files.class_ids import THUMOS14_VIDEO, sort_classes
 from ontal_bench.files.features import check_shape, finite_float32, read_pickled_arrays
 from ontal_bench.files.segments import Segments
-from ontal_bench.files.text import read_json, read_text, to_numbers
+from ontal_bench.files.text import read_json, read_text, to_finite
 from ontal_bench.progress import note
 
 Arrays = Iterator[tuple[str, NDArray[Any]]]
@@ -91,7 +91,7 @@ def folder(files: DatasetFiles, fold: int | None) -> Contents:
         stated = read_json(path)
         if not isinstance(stated, dict) or not {"rate_hz"} <= stated.keys() <= {"rate_hz", "clip_steps"}:
             raise UserError(f'{path} must be like {{"rate_hz": 7.5, "clip_steps": 4}}; clip_steps is optional.')
-        fixed = Clock(**{key: float(to_numbers([value], key, lambda _: str(path))[0]) for key, value in stated.items()})
+        fixed = Clock(**{key: to_finite(value, key, str(path)) for key, value in stated.items()})
         if fixed.rate_hz <= 0 or fixed.clip_steps < 1:
             raise UserError(f"{path}: rate_hz must be positive and clip_steps at least 1.")
         clock = lambda *_: fixed  # noqa: E731

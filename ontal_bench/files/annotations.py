@@ -17,8 +17,8 @@ from ontal_bench.files.text import (
     loosely,
     parse_json,
     read_text,
+    to_finite,
     to_name,
-    to_numbers,
     without_garbage_collection,
 )
 
@@ -142,8 +142,7 @@ def _from_table(records: Records) -> Annotations:
 
 def _facts(values: dict[str, Any], place: str) -> VideoFacts:
     numbers = [
-        None if values.get(name) in (None, "") else float(to_numbers([values[name]], name, lambda _: place)[0])
-        for name in VIDEO_FIELDS[1:]
+        None if values.get(name) in (None, "") else to_finite(values[name], name, place) for name in VIDEO_FIELDS[1:]
     ]
     return VideoFacts(loosely(to_name(values.get("subset"))), *numbers)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import repeat
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -85,10 +86,11 @@ def from_objects(path: Path, objects: Sequence[Any], place: Callable[[int], str]
     if "label" in keys and "class" in keys and all(type(label) is int for label in columns["label"]):
         columns["label_id"], columns["label"] = columns["label"], [item.get("class") for item in objects]
     if "segment" in columns:
-        for row, pair in enumerate(segments := columns.pop("segment")):
-            if not isinstance(pair, list) or len(pair) != 2:
-                raise UserError(f"{place(row)}: segment must be [start, end] in seconds, found {pair!r:.60}.")
-        columns["start"], columns["end"] = [pair[0] for pair in segments], [pair[1] for pair in segments]
+        segments = columns.pop("segment")
+        if set(map(type, segments)) != {list} or set(map(len, segments)) != {2}:
+            row = next(row for row, pair in enumerate(segments) if type(pair) is not list or len(pair) != 2)
+            raise UserError(f"{place(row)}: segment must be [start, end] in seconds, found {segments[row]!r:.60}.")
+        columns["start"], columns["end"] = (list(map(itemgetter(side), segments)) for side in (0, 1))
     if objects and "video" not in columns:
         raise UserError(f"{place(0)}: no video is named. Add a `video` key.")
     records = Records(path, {"video": []} | columns, place)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json, to_json
 
 from ontal_bench.errors import UserError
 from ontal_bench.files.segments import Floats
@@ -54,21 +55,20 @@ def looks_like_json(text: str) -> bool:
 
 
 def parse_json(text: str, path: Path) -> Any:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(members := dict(pairs)) < len(pairs):
-            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise UserError(f"{path}: the key {key!r} occurs twice in one object. Merge the two entries.")
-        return members
-
     try:
-        return json.loads(text, object_pairs_hook=without_repeats)
-    except json.JSONDecodeError as error:
-        raise UserError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-            "If the file was cut short, write it again."
-        ) from error
-    except (RecursionError, ValueError) as error:
-        raise UserError(f"{path} is not usable JSON: {error}.") from error
+        document = from_json(text)
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}. If the file was cut short, write it again.") from error
+
+    def refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise UserError(f"{path}: the key {key!r} occurs twice in one object. Merge the two entries.")
+
+    # Of a repeated key, such as a video in two merged files, parsers silently keep one. It takes a colon with it.
+    if to_json(document).count(b":") != text.count(":"):
+        json.loads(text, object_pairs_hook=refuse_repeats)
+    return document
 
 
 def read_json(path: Path) -> Any:
@@ -77,7 +77,7 @@ def read_json(path: Path) -> Any:
 
 def to_number(value: object) -> float:
     """A number, a number in a string, or a time such as 01:02:03.5. NaN for anything else."""
-    if isinstance(value, str) and (time := CLOCK_TIME.fullmatch(value.strip())):
+    if isinstance(value, str) and ":" in value and (time := CLOCK_TIME.fullmatch(value.strip())):
         return int(time[1] or 0) * 3600 + int(time[2]) * 60 + float(time[3])
     try:
         return math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
@@ -87,7 +87,7 @@ def to_number(value: object) -> float:
 
 def to_numbers(values: Sequence[object], field: str, place: Callable[[int], str]) -> Floats:
     """Finite numbers, or an error that names `place(row)` of the first value that is not one."""
-    numbers = np.array([value if type(value) is float else to_number(value) for value in values], dtype=float)
+    numbers = np.fromiter(values if set(map(type, values)) <= {float} else map(to_number, values), float, len(values))
     if (bad := np.flatnonzero(~(abs(numbers) <= MAX_MAGNITUDE))).size:
         value, more = values[bad[0]], f" The same holds for {bad.size - 1} more." if bad.size > 1 else ""
         found = "is missing" if value is None or value == "" else f"is {str(value)[:40]!r}"
@@ -101,6 +101,11 @@ def to_name(value: object) -> str:
         return ""
     name = str(value).strip()
     return name.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", name) else name
+
+
+def to_finite(value: object, field: str, place: str) -> float:
+    number = to_number(value)
+    return number if abs(number) <= MAX_MAGNITUDE else float(to_numbers([value], field, lambda _: place)[0])
 
 
 def loosely(name: str) -> str:

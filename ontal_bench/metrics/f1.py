@@ -5,21 +5,21 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from ontal_bench.files.segments import Segments
-from ontal_bench.metrics.intervals import Intervals, Pairs, overlapping_pairs, positions
+from ontal_bench.metrics.intervals import Intervals, Pairs, order_by, overlapping_pairs, positions
 
 F1_IOU = 0.5
-INSTANCES_PER_SOLVE = 128
+INSTANCES_PER_SOLVE = 256
 
 
 def hungarian_hits(instances: Segments, detections: Segments) -> int:
     """Pair instances and detections one to one for the largest total IoU; count the pairs from 0.5 up."""
     videos = sorted({*instances.video, *detections.video})
     truth, found = (Intervals(positions(s.video, videos), s.start_s, s.end_s) for s in (instances, detections))
-    truth, found = (side.take(np.lexsort(side[::-1])) for side in (truth, found))  # by video, then time
+    truth, found = (side.take(order_by(*side)) for side in (truth, found))  # by video, then time
     pairs = overlapping_pairs(truth, found)
     if not pairs.iou.size:
         return 0
-    pairs = pairs.take(np.lexsort((pairs.second, pairs.first)))
+    pairs = pairs.take((pairs.first * len(detections) + pairs.second).argsort())
 
     # The solver's time grows faster than its input, so cut wherever no detection links two stretches.
     linked_so_far = np.maximum.accumulate(pairs.second)[:-1]
@@ -30,7 +30,7 @@ def hungarian_hits(instances: Segments, detections: Segments) -> int:
 
 
 def _solve(pairs: Pairs) -> int:
-    (_, rows), (_, columns) = (np.unique(side, return_inverse=True) for side in (pairs.first, pairs.second))
+    rows, columns = (side - side.min() for side in (pairs.first, pairs.second))
     height, width = rows.max() + 1, columns.max() + 1
     # Each instance has a spare column with IoU 0, so that it may stay unpaired. Costs must not be 0.
     spare = np.arange(height)

@@ -11,6 +11,7 @@ from ontal_bench.metrics.intervals import (
     Indices,
     Intervals,
     Mask,
+    order_by,
     overlapping_pairs,
     positions,
     repeats_earlier,
@@ -41,14 +42,14 @@ class Matcher:
 
         label, video = positions(detections.label, self.classes), positions(detections.video, self.videos)
         emitted = () if detections.emitted_s is None else (detections.emitted_s,)
-        order = np.lexsort((detections.end_s, detections.start_s, *emitted, -detections.score, label))
+        order = order_by(label, -detections.score, *emitted, detections.start_s, detections.end_s)
         self.detections, self.label, self.video = detections.take(order), label[order], video[order]
 
         self._intervals = self._grouped(self.detections, self.video * len(self.classes) + self.label)
         true_intervals = self._grouped(self.truth, self.truth_video * len(self.classes) + self.truth_label)
         pairs = overlapping_pairs(self._intervals, true_intervals)
         # Best overlap first. Of equal ones the later instance, as ActivityNet's reversed sort has it.
-        self._pairs = pairs.take(np.lexsort((-pairs.second, -pairs.iou, pairs.first)))
+        self._pairs = pairs.take(order_by(pairs.first, -pairs.iou, -pairs.second))
 
         self._excused = np.zeros(len(detections), bool)
         if ignored is not None:
@@ -63,7 +64,8 @@ class Matcher:
     def repeats(self) -> Mask:
         """Detections that repeat an earlier emission. Of simultaneous ones, the higher score is first."""
         assert self.detections.emitted_s is not None
-        rank = self.detections.emitted_s.argsort(kind="stable").argsort()
+        rank = np.arange(len(self.detections))
+        rank[order_by(self.label, self.detections.emitted_s, rank)] = rank.copy()
         return repeats_earlier(self._intervals, rank, REPEAT_IOU)
 
     def delays_s(self, detections: Indices, instances: Indices) -> Floats:

@@ -31,7 +31,7 @@ class CommitLoss(Settings):
 
 class CommitDecoding(NmsSettings):
     tolerance: NonNegativeFloat  # commit once waiting is expected to change the answer by less than this
-    max_wait_ticks: NonNegativeInt
+    max_wait_s: NonNegativeFloat  # commit at the latest this long after the predicted end
     outbid_factor: Annotated[float, Field(ge=1)]  # a proposal that scores this many times an emitted one is new
 
 

@@ -8,12 +8,16 @@ from ontal_bench.methods.commitnet.network import CommitNetwork
 from ontal_bench.methods.interface import BatchedStream, Instance
 from ontal_bench.methods.parts.nms import OnlineNms
 
+WAIT_TICKS = 4, 12  # whatever the rate, the longest wait stays where the network has been trained to answer
+
 
 class CommitStream(BatchedStream):
     def __init__(self, network: CommitNetwork, settings: CommitDecoding, rate_hz: float) -> None:
         self.network, self.settings, self.state = network, settings, network.empty_state(1)
         self.nms, self.next_step = OnlineNms(settings, rate_hz), 0
-        self.max_wait_steps = settings.max_wait_ticks * int(network.tick_steps)
+        self.max_wait_steps = float(
+            np.clip(settings.max_wait_s * rate_hz, *np.multiply(WAIT_TICKS, int(network.tick_steps)))
+        )
 
     def replay(self, features: Tensor) -> list[list[Instance]]:
         outputs, self.state = self.network(features[None], self.state)
@@ -42,7 +46,7 @@ class CommitStream(BatchedStream):
 
     def finish(self) -> list[Instance]:
         length, zero = self.next_step, self.state[0].new_zeros(self.network.task.feature_width)
-        found = self.flush(zero, self.max_wait_steps + 2) if length else []
+        found = self.flush(zero, round(self.max_wait_steps) + 2) if length else []
         return [
             instance._replace(end_step=min(instance.end_step, length))
             for instance in found
