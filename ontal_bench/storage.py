@@ -37,8 +37,27 @@ def atomic(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a full disk names no file by itself
+        raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Work in `folder` alone, after clearing away what a killed process left half written."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another run is working in {folder}. Wait for it, or choose another --out.") from None
+    with lock:
+        for leftover in folder.glob(".partial-*"):
+            leftover.unlink()
+        yield
 
 
 def write_json(path: Path, value: object, indent: int | None = 2) -> None:

@@ -5,10 +5,11 @@ import sys
 import typer
 
 from ontal_bench import __version__
-from ontal_bench.cli import data, evaluating, extending, listing, running, tables
+from ontal_bench.cli import data, evaluating, extending, listing, running, streaming, tables, timing
 from ontal_bench.errors import UserError
 from ontal_bench.progress import note
 
+INTERRUPTED = 130  # typer's exit status after Ctrl-C
 app = typer.Typer(
     help="Benchmark suite and baseline library for online temporal action localization.",
     no_args_is_help=True,
@@ -19,15 +20,17 @@ app = typer.Typer(
 )
 app.command("run")(running.run)
 app.command("eval", context_settings={"allow_extra_args": True})(evaluating.evaluate)
-app.command("stream")(running.stream)
+app.command("stream")(streaming.stream)
+app.command("extract")(streaming.extract)
+app.command("report")(evaluating.report_runs)
 app.command("list")(listing.list_things)
 app.add_typer(data.app, name="data")
 app.command("audit")(extending.audit)
 app.command("new-method")(extending.new_method)
-app.command("speed")(running.speed)
+app.command("speed")(timing.speed)
 app.command("reproduce")(tables.reproduce)
 app.add_typer(tables.leaderboard, name="leaderboard")
-app.command("gpu-check")(running.gpu_check)
+app.command("gpu-check")(timing.gpu_check)
 
 
 @app.callback(invoke_without_command=True)
@@ -40,6 +43,10 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 def main() -> None:
     try:
         app(prog_name="ontal-bench")
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            note("Interrupted. Finished work is kept, and the same command goes on from there.")
+        raise
     except UserError as error:
         note(f"Error: {error}")
         sys.exit(2)

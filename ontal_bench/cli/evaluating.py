@@ -1,9 +1,9 @@
-"""`ontal-bench eval`."""
+"""`ontal-bench eval` and `ontal-bench report`."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Context, Option
+from typer import Argument, Context, Option
 
 from ontal_bench.cli import options
 from ontal_bench.cli.output import printable, report, score_table, table
@@ -87,3 +87,19 @@ def _describe(result: dict[str, Any], per_class: bool) -> str:
             table(([name, *precisions] for name, precisions in result["ap_per_class"].items()), headers),
         ]
     return "\n".join(lines)
+
+
+def report_runs(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders; with --annotations, prediction files.")],
+    out: Annotated[Path, Option(help="The page to write.")] = Path("report.html"),
+    annotations: Annotated[Path | None, Option(help="As for `eval`.")] = None,
+    subset: Annotated[str | None, Option(metavar="NAME", help="As for `eval`.")] = None,
+    protocol: Annotated[str | None, Option(metavar="NAME", help="As for `eval`.")] = None,
+    class_ids: Annotated[str | None, Option(metavar="SCHEME", help="As for `eval`.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write one HTML page that shows where runs go wrong, side by side."""
+    from ontal_bench.report.page import write_report
+
+    written = write_report(runs, out, annotations=annotations, subset=subset, protocol=protocol, class_ids=class_ids)
+    report(written, as_json, lambda _: f"Wrote {out}")

@@ -8,6 +8,7 @@ from typer import Option
 
 from ontal_bench.errors import UserError
 
+CHECKPOINT_HELP = "A weights.safetensors file, a run folder with one, or the authors' .pth file."
 Json = Annotated[bool, Option("--json", help="Print one JSON value instead of a table.")]
 Method = Annotated[str, Option(metavar="NAME", help="See `list methods`.")]
 Dataset = Annotated[str, Option(metavar="NAME|DIR", help="See `list datasets`, or give your own dataset folder.")]

@@ -38,6 +38,14 @@ class Clock:
 
 
 @dataclass(frozen=True)
+class BackboneRecord:
+    """The image model that `extract` made a dataset's features with."""
+
+    name: str
+    weights_hash: str
+
+
+@dataclass(frozen=True)
 class Video:
     name: str
     files: tuple[Path, ...]  # .npy arrays whose columns are joined
@@ -63,3 +71,4 @@ class Split:
     feature_width: int
     train_hash: str  # of the features, clocks and instances
     test_hash: str
+    backbone: BackboneRecord | None

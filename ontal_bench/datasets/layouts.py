@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ontal_bench.datasets import demo
-from ontal_bench.datasets.dataset import Clock
+from ontal_bench.datasets.dataset import BackboneRecord, Clock
 from ontal_bench.datasets.files import DatasetFiles, convert_once
 from ontal_bench.errors import UserError, some
 from ontal_bench.files.annotations import TEST_SUBSETS, Annotations, VideoFacts, read_annotations
@@ -32,6 +32,7 @@ class Contents:
     features: Mapping[str, tuple[Path, ...]]  # of the videos that have them
     clock: Callable[[str, int], Clock]  # from a video's name and its number of steps
     feature_name: str = "features/{}.npy"  # for messages
+    backbone: BackboneRecord | None = None
 
 
 def train_and_test(annotations: Annotations) -> tuple[list[str], list[str]]:
@@ -86,16 +87,19 @@ def _npy_files(files: DatasetFiles, annotations: Annotations, *patterns: str) ->
 def folder(files: DatasetFiles, fold: int | None) -> Contents:
     """A user's own dataset. An optional clock.json replaces the rate that durations imply."""
     annotations = read_annotations(files.roots[0])
-    clock = _spread_over_duration(annotations)
-    if path := files.find("clock.json"):
-        stated = read_json(path)
-        if not isinstance(stated, dict) or not {"rate_hz"} <= stated.keys() <= {"rate_hz", "clip_steps"}:
-            raise UserError(f'{path} must be like {{"rate_hz": 7.5, "clip_steps": 4}}; clip_steps is optional.')
-        fixed = Clock(**{key: to_finite(value, key, str(path)) for key, value in stated.items()})
-        if fixed.rate_hz <= 0 or fixed.clip_steps < 1:
-            raise UserError(f"{path}: rate_hz must be positive and clip_steps at least 1.")
-        clock = lambda *_: fixed  # noqa: E731
-    return Contents(annotations, *train_and_test(annotations), _npy_files(files, annotations, "features/{}.npy"), clock)
+    features = _npy_files(files, annotations, "features/{}.npy")
+    contents = Contents(annotations, *train_and_test(annotations), features, _spread_over_duration(annotations))
+    if (path := files.find("clock.json")) is None:
+        return contents
+    try:
+        stated = {**read_json(path)}
+        backbone = BackboneRecord(**stated.pop("backbone")) if "backbone" in stated else None
+        clock = Clock(**{key: to_finite(value, key, str(path)) for key, value in stated.items()})
+    except TypeError as error:
+        raise UserError(f'{path} must be like {{"rate_hz": 7.5, "clip_steps": 4}}; clip_steps is optional.') from error
+    if clock.rate_hz <= 0 or clock.clip_steps < 1:
+        raise UserError(f"{path}: rate_hz must be positive and clip_steps at least 1.")
+    return replace(contents, clock=lambda *_: clock, backbone=backbone)
 
 
 def generated(files: DatasetFiles, fold: int | None) -> Contents:

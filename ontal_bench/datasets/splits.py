@@ -74,6 +74,7 @@ def load_split(
         annotations,
         width,
         *hashes,
+        contents.backbone,
     )
 
 

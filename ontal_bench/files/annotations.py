@@ -56,6 +56,15 @@ class Annotations:
             ambiguous=self.ambiguous.in_videos(videos),
         )
 
+    def to_document(self) -> dict[str, Any]:
+        """As ActivityNet-style JSON with no subsets."""
+        database: dict[str, Any] = {
+            name: {"duration": facts.duration_s, "annotations": []} for name, facts in self.videos.items()
+        }
+        for video, label, *segment in self.instances.rows():
+            database[video]["annotations"].append({"label": label, "segment": segment})
+        return {"database": database}
+
     def choose_subset(self, subset: str | None) -> str:
         """The subset asked for, or the test set where the file leaves no doubt."""
         wanted = (*TEST_SUBSETS, "") if subset is None else (loosely(subset),)

@@ -8,7 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from ontal_bench.datasets.dataset import Clock
+from ontal_bench.datasets.dataset import BackboneRecord, Clock
+from ontal_bench.errors import UserError
 from ontal_bench.harness.stream import ClockedStream
 from ontal_bench.methods.interface import Method
 
@@ -23,6 +24,8 @@ class Model(nn.Module):
         self.register_buffer("feature_mean", torch.zeros(method.task.feature_width))
         self.register_buffer("feature_scale", torch.ones(method.task.feature_width))
         self._dtype = torch.float32
+        self.rate_hz: float | None = None  # these two describe the training features, where they are known
+        self.backbone: BackboneRecord | None = None
 
     @property
     def device(self) -> torch.device:
@@ -45,6 +48,8 @@ class Model(nn.Module):
         tensor = torch.from_numpy(np.require(features, np.float32, "W")).to(self.device, non_blocking=True)
         return ((tensor - self.feature_mean) / self.feature_scale).to(self._dtype)
 
-    def open_stream(self, rate_hz: float) -> ClockedStream:
-        """Start a video that has `rate_hz` features a second."""
+    def open_stream(self, rate_hz: float | None = None) -> ClockedStream:
+        """Start a video that has `rate_hz` features a second; by default, as many as the training videos."""
+        if (rate_hz := self.rate_hz if rate_hz is None else rate_hz) is None:
+            raise UserError("This checkpoint does not record a feature rate. Give --rate.")
         return ClockedStream(self, Clock(rate_hz, self.clip_steps))

@@ -40,15 +40,17 @@ def score(
         "ap_per_class": dict(zip(matcher.classes, map(list, zip(*per_class, strict=True)), strict=True)),
     }
     if matcher.detections.emitted_s is not None:
-        scores["map_within"] = {
-            f"{deadline_s:g}": fmean(map(fmean, _per_class(matcher, tious, deadline_s))) for deadline_s in deadlines_s
-        }
+        scores["map_within"] = {f"{seconds:g}": map_within(matcher, tious, seconds) for seconds in deadlines_s}
         [(instance, _)] = matcher.match([DELAY_TIOU])
         if (right := np.flatnonzero(instance >= 0)).size:
             delays_s = matcher.delays_s(right, instance[right])
             scores["mean_delay_s"] = fmean(delays_s)
             scores["median_delay_s"], scores["p95_delay_s"] = np.percentile(delays_s, [50, 95]).tolist()
     return scores
+
+
+def map_within(matcher: Matcher, tious: Sequence[float], deadline_s: float) -> float:
+    return fmean(map(fmean, _per_class(matcher, tious, deadline_s)))
 
 
 def _per_class(matcher: Matcher, tious: Sequence[float], deadline_s: float | None = None) -> list[list[float]]:

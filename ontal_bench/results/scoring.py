@@ -88,6 +88,36 @@ class Scorer:
         }
 
 
+class FileScorer(Scorer):
+    """Chooses the subset and protocol of an annotation file, and reads other people's predictions in its terms."""
+
+    def __init__(
+        self,
+        path: Path,
+        subset: str | None,
+        protocol: str | None,
+        tiou: Sequence[float] | None = None,
+        ignore_ambiguous: bool = False,
+    ) -> None:
+        rules, self._whole = None if protocol is None else load_protocol(protocol), read_annotations(path)
+        if subset is None and rules is not None and rules.subset in self._whole.subsets:
+            subset = rules.subset
+        self._subset = self._whole.choose_subset(subset)
+        chosen = self._whole.subset(self._subset)
+        rules = rules or recognize_protocol(chosen)
+        super().__init__(
+            chosen, rules if tiou is None else replace(rules, tiou=list(map(float, tiou))), ignore_ambiguous
+        )
+
+    def score_file(self, path: Path, class_ids: str | None) -> Scored:
+        detections, scheme = align(read_predictions(path), self._whole, class_ids, path)
+        scored = self.score(detections)
+        if len(detections) and self.annotations.videos.keys().isdisjoint(detections.video):
+            scored.result["warnings"].insert(0, f"No detection of {path} is in a scored video. Check --subset.")
+        scored.result.update(subset=self._subset, class_ids=scheme)
+        return scored
+
+
 def evaluate(
     annotations: PathLike,
     predictions: PathLike,
@@ -110,25 +140,9 @@ def evaluate(
         raise UserError(f"tIoU thresholds must be above 0 and at most 1, not {some(tiou) or 'none'}.")
     if not 0 <= bootstrap <= MAX_RESAMPLES or seed < 0:
         raise UserError(f"--bootstrap must be from 0 to {MAX_RESAMPLES:,}, and --seed must not be negative.")
-    rules = None if protocol is None else load_protocol(protocol)
-    whole = read_annotations(Path(annotations))
-    if subset is None and rules is not None and rules.subset in whole.subsets:
-        subset = rules.subset
-    subset = whole.choose_subset(subset)
-    chosen = whole.subset(subset)
-    rules = rules or recognize_protocol(chosen)
-    scorer = Scorer(chosen, rules if tiou is None else replace(rules, tiou=list(map(float, tiou))), ignore_ambiguous)
-
-    def score_file(path: Path) -> Scored:
-        detections, scheme = align(read_predictions(path), whole, class_ids, path)
-        scored = scorer.score(detections)
-        if len(detections) and not is_in(detections.video, chosen.videos).any():
-            scored.result["warnings"].insert(0, f"No detection of {path} is in a scored video. Check --subset.")
-        scored.result.update(subset=subset, class_ids=scheme)
-        return scored
-
-    ours = score_file(Path(predictions))
-    other = None if compare is None else score_file(Path(compare))
+    scorer = FileScorer(Path(annotations), subset, protocol, tiou, ignore_ambiguous)
+    ours = scorer.score_file(Path(predictions), class_ids)
+    other = None if compare is None else scorer.score_file(Path(compare), class_ids)
     if resamples := bootstrap or (DEFAULT_RESAMPLES if other else 0):
         draws = scorer.resample(ours, resamples, seed)
         intervals = {name: _interval(values) for name, values in draws.items()}

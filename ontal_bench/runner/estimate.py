@@ -19,12 +19,12 @@ class Estimator:
         job = group[0].job
         if job.out not in self._costs:
             recipe, device = job.recipe, choose_device(group[0].device)
-            model = untrained_model(recipe.entry, recipe.config, job.split, seed=0).to(device)
-            stage, update_s = seconds_per_update(model, training_set(model, job.split), TRIAL_S, recipe.precision)
-            video, batch = job.split.test[0], model.replay_steps
-            stream = model.compute_in(choose_dtype(recipe.precision)).eval().open_stream(video.clock.rate_hz)
-            features = video.read(slice(batch))
+            model, video = untrained_model(recipe.entry, recipe.config, job.split, seed=0).to(device), job.split.test[0]
+            stream = model.compute_in(choose_dtype(recipe.precision)).open_stream(video.clock.rate_hz)
+            features = video.read(slice(model.replay_steps))
             step_s = timed(lambda: stream.replay(features), TRIAL_S, device, min_calls=1).mean() / len(features)
+            data = training_set(model.compute_in(choose_dtype("fp32")), job.split)
+            stage, update_s = seconds_per_update(model, data, TRIAL_S, recipe.precision)
             self._costs[job.out] = stage.updates * update_s, float(step_s)
         training_s, step_s = self._costs[job.out]
         streaming_s = step_s * sum(video.num_steps for video in job.split.test) * len(group)

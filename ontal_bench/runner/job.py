@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from ontal_bench.datasets.dataset import Split
 from ontal_bench.errors import UserError, some
@@ -32,7 +32,7 @@ from ontal_bench.runner.weights import (
     read_checkpoint,
     save_weights,
 )
-from ontal_bench.storage import digest, require_format, write_json
+from ontal_bench.storage import digest, exclusive, require_format, write_json
 from ontal_bench.training import processes
 from ontal_bench.training.loop import RESUME_FILE, train
 
@@ -124,16 +124,8 @@ class Job:
 
     @contextmanager
     def _own_folder(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise UserError(f"Another run is working in {self.folder}. Wait for it, or choose another --out.") from None
-        try:
+        with exclusive(self.folder):
             self.refuse_conflict()
-            for leftover in self.folder.glob(".partial-*"):
-                leftover.unlink()
             if not (path := self.folder / "config.json").exists():
                 config = self.recipe.config.model_dump(mode="json")
                 write_json(
@@ -141,8 +133,6 @@ class Job:
                     {"format_version": FORMAT_VERSION, "config": config, "weights_key": self.weights_key},
                 )
             yield
-        finally:
-            lock.release()
 
     @property
     def result_key(self) -> str:
@@ -186,6 +176,8 @@ class Job:
             classes=list(model.classes),
             feature_width=split.feature_width,
             clip_steps=model.clip_steps,
+            rate_hz=median(video.clock.rate_hz for video in split.train),
+            backbone=split.backbone,
             dataset=split.dataset.name,
             synthetic=split.dataset.synthetic,
             fold=split.fold,
@@ -206,7 +198,8 @@ class Job:
         started = time.monotonic()
         detections = detect(model, split.test)
         streaming = {"seconds": time.monotonic() - started, "precision": recipe.precision}
-        scores = scorer_of(split).score(detections).result
+        scorer = scorer_of(split)
+        scores = scorer.score(detections).result
         result = {
             "method": recipe.entry.name,
             "preset": recipe.preset,
@@ -232,5 +225,6 @@ class Job:
             "streaming": streaming | {"hardware": describe_hardware(recipe.device)},
         }
         write_json(folder / "predictions.json", to_document(detections, names), indent=None)
+        write_json(folder / "annotations.json", scorer.annotations.to_document(), indent=None)
         write_json(folder / "result.json", result)  # last: it marks the job finished
         return result

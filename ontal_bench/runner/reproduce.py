@@ -2,9 +2,11 @@
 
 import multiprocessing
 import os
+import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -85,8 +87,9 @@ class Reproduction:
         return list(groups.values())
 
     def carry_out(self, groups: list[list[Work]], workers: int = 1, slurm: dict[str, Any] | None = None) -> None:
-        for failures in _on_slurm(groups, slurm, self.out) if slurm is not None else _locally(groups, workers):
-            self.failures |= failures
+        with redirect_stdout(sys.stderr):  # submitit logs to standard output, which is kept for the tables
+            for failures in _locally(groups, workers) if slurm is None else _on_slurm(groups, slurm, self.out):
+                self.failures |= failures
 
     def timing(self, run: PlannedRun, measure: bool) -> dict[str, Any] | None:
         """The kept `speed` report of a row's model, measured first if there is none."""

@@ -11,9 +11,10 @@ from typing import Any
 import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
+from ontal_bench.datasets.dataset import BackboneRecord
 from ontal_bench.errors import UserError, some
 from ontal_bench.files.class_ids import THUMOS14_CLASSES
 from ontal_bench.harness.model import Model
@@ -40,6 +41,8 @@ class Provenance(Settings):
     feature_width: int
     clip_steps: float = 1
     # The rest is unknown for a checkpoint of the method's authors.
+    rate_hz: float | None = None  # the median of the training videos
+    backbone: BackboneRecord | None = None
     dataset: str | None = None
     synthetic: bool = False
     fold: int | None = None
@@ -63,6 +66,7 @@ class Checkpoint:
     def build(self, device: torch.device, dtype: torch.dtype) -> Model:
         task = Task(self.provenance.feature_width, len(self.provenance.classes))
         model = Model(self.entry.method(self.config, task), self.provenance.classes, self.provenance.clip_steps)
+        model.rate_hz, model.backbone = self.provenance.rate_hz, self.provenance.backbone
         if bad := [name for name, tensor in self.state.items() if not tensor.isfinite().all()]:
             raise UserError(f"{self.path} is damaged: {some(bad, 2)} holds NaN or infinite weights.")
         try:
@@ -76,7 +80,7 @@ class Checkpoint:
 def save_weights(model: Model, provenance: Provenance, path: Path) -> None:
     state = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
     with atomic(path) as scratch:
-        save_file(state, scratch, metadata={"ontal_bench": provenance.model_dump_json()})
+        scratch.write_bytes(save(state, metadata={"ontal_bench": provenance.model_dump_json()}))
 
 
 def read_checkpoint(path: Path, method: str | None, changes: Mapping[str, Any]) -> Checkpoint:

@@ -1,6 +1,7 @@
 """Trains a method's stages in order, and resumes exactly where a killed run stopped."""
 
 import csv
+import io
 import math
 import time
 from dataclasses import replace
@@ -116,8 +117,10 @@ def _train_stage(
                     "updater": updater.state_dict(),  # tensors shared with the method are stored once
                 }
                 if is_leader:
-                    with atomic(folder / RESUME_FILE) as scratch, scratch.open("wb") as file:
-                        torch.save(state, file)
+                    torch.save(state, buffer := io.BytesIO())  # torch would hide a full disk behind an error of its own
+                    with atomic(folder / RESUME_FILE) as scratch:
+                        scratch.write_bytes(buffer.getbuffer())
+                    buffer.close()
                 next_save = now + max(MIN_SAVE_INTERVAL_S, (time.monotonic() - now) / MAX_SHARE_SPENT_SAVING)
     updater.finish()
 

@@ -62,8 +62,7 @@ class CommitNetwork(nn.Module):
             nn.ReLU(),
             Linear(shape.span_width, task.num_classes + 3),
         )
-        with torch.no_grad():
-            self.span_head[-1].bias[: task.num_classes] = -4  # type: ignore[index]
+        nn.init.constant_(self.span_head.get_parameter("3.bias")[: task.num_classes], -4)  # most spans hold nothing
 
     def fit_time_scales(self, lengths: NDArray[np.float64], rate_hz: float) -> None:
         """From the lengths of the training instances. Spans lie denser where lengths are common."""

@@ -35,7 +35,7 @@ class CommitStream(BatchedStream):
         for row in np.flatnonzero((passing.any(-1) & ready).any(-1)).tolist():
             times, is_ready = (first + row + intervals[row].astype(float)).tolist(), ready[row].tolist()
             proposals = {
-                Instance(label, *times[span], float(scores[row, span, label])): is_ready[span]
+                Instance(label, times[span][0], times[span][1], float(scores[row, span, label])): is_ready[span]
                 for span, label in np.argwhere(passing[row]).tolist()
             }
             # A better proposal that is still waiting holds back the weaker ones that overlap it.
