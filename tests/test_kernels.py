@@ -1,11 +1,15 @@
 """Fast paths against the plain ones that they replace."""
 
+import json
+from pathlib import Path
+
 import pytest
 import torch
 from torch.nn import functional as F
 
 from ontal_bench.methods.parts.assignment import assign_by_subsets, best_assignment
 from ontal_bench.methods.parts.linear import linear, linear_per_head
+from ontal_bench.runner import gpu_check
 from ontal_bench.runner.backbone import resnet50
 
 
@@ -31,3 +35,13 @@ def test_large_products_and_their_gradients_equal_torchs(per_head):
 
 def test_the_backbone_has_the_size_of_resnet50_without_its_classifier():
     assert sum(parameter.numel() for parameter in resnet50(3).parameters()) == 23_508_032
+
+
+def test_the_gpu_check_itself_runs(cli, monkeypatch):
+    """Against the CPU, so that the command is known to work before it meets a GPU."""
+    monkeypatch.setattr(gpu_check, "UPDATES", 100)
+    outcome = cli("gpu-check", "--device", "cpu", "--method", "oad-threshold", "--seconds", 0.01, "--json").json
+    maps = outcome["checks"]["oad-threshold"]["demo_map"]
+    assert outcome["passed"] and maps["gpu_fp32"] == maps["cpu_fp32"] > 0
+    assert [json.loads(path.read_text()) for path in Path().glob("*.json")] == [outcome]
+    assert outcome["timings"]["oad-threshold"]["live_step_ms"]["median"] > 0

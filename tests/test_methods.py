@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import shortened
+from safetensors.torch import load_file
 
 from ontal_bench import audit, run
 from ontal_bench.datasets.catalog import dataset_names, find_dataset
@@ -14,6 +15,7 @@ from ontal_bench.methods.registry import find_method
 from ontal_bench.training import loop
 
 METHODS = [listing.name for listing in listings() if listing.package == BUILT_IN]
+DISTINCT = [name for name in METHODS if not name.startswith(("matr-", "oat-naive", "oat-online"))]
 # Method, THUMOS14 feature release, module, parameters. The cards explain each difference from its source.
 PAPER_SIZES = [
     ("matr", "thumos14", "network", 159_677_481),
@@ -53,7 +55,23 @@ def test_passes_the_audit(method, device):
     assert outcome["passed"], [check for check in outcome["checks"] if not check["passed"]]
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"oat-naive", "oat-online-nms"}))
+@pytest.mark.parametrize("method", DISTINCT)
+def test_trains_and_streams_in_bfloat16(method, own_dataset, device):
+    [result] = run(method, own_dataset, changes=shortened(method, updates=12), precision="bf16", device=device)["folds"]
+    assert result["training"]["precision"] == result["streaming"]["precision"] == "bf16"
+
+
+@pytest.mark.parametrize("method", DISTINCT)
+def test_cuda_graphs_change_no_result(method, own_dataset, monkeypatch):
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    for graphs in "01":
+        monkeypatch.setenv("ONTAL_CUDA_GRAPHS", graphs)
+        run(method, own_dataset, changes=shortened(method, updates=40), device="cuda", out=graphs)
+    torch.testing.assert_close(*(load_file(f"{graphs}/test/seed-0/weights.safetensors") for graphs in "01"))
+
+
+@pytest.mark.parametrize("method", DISTINCT)
 def test_training_resumes_exactly_from_any_stage(method, own_dataset, monkeypatch, device):
     """Interrupted after every few updates, a run ends with the weights and losses of one left alone."""
     options = {"changes": shortened(method, updates=6), "device": device}

@@ -19,8 +19,8 @@ from ontal_bench.files.text import (
     read_text,
     to_finite,
     to_name,
-    without_garbage_collection,
 )
+from ontal_bench.garbage import without_garbage_collection
 
 TEST_SUBSETS = ("test", "testing")
 VIDEO_FIELDS = ("subset", "duration", "fps", "frames")
@@ -80,7 +80,7 @@ class Annotations:
         return self.only([video for video, facts in self.videos.items() if facts.subset == name])
 
 
-@without_garbage_collection()
+@without_garbage_collection()  # parsing makes many objects and no cycles
 def read_annotations(path: Path) -> Annotations:
     if path.is_dir():
         inside = [file for name in ("annotations.json", "annotations.csv") if (file := path / name).is_file()]

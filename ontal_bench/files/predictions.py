@@ -7,7 +7,8 @@ from ontal_bench.errors import UserError
 from ontal_bench.files.records import Records, find_fields, from_object_list, from_objects_by_video
 from ontal_bench.files.segments import Detections
 from ontal_bench.files.tables import parse_csv, parse_plain
-from ontal_bench.files.text import looks_like_json, parse_json, read_text, without_garbage_collection
+from ontal_bench.files.text import looks_like_json, parse_json, read_text
+from ontal_bench.garbage import without_garbage_collection
 from ontal_bench.storage import require_format
 
 FORMAT_VERSION = 1
@@ -15,7 +16,7 @@ THUMOS_TEXT = ("video", "start", "end", "label", "score")
 MATR_TEXT = ("video", "emitted_at", "start", "end", "label", "score")
 
 
-@without_garbage_collection()
+@without_garbage_collection()  # parsing makes many objects and no cycles
 def read_predictions(path: Path) -> Detections:
     text = read_text(path)
     if not text.strip():

@@ -1,14 +1,12 @@
 """Text and JSON files, and the values that people write into them."""
 
-import gc
 import json
 import lzma
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,18 +19,6 @@ from ontal_bench.files.segments import Floats
 MAX_TEXT_BYTES = 2**30
 MAX_MAGNITUDE = 1e100  # sums and differences of such numbers are still finite
 CLOCK_TIME = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:\.\d*)?)")
-
-
-@contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    """Parsing makes millions of objects and no cycles. Scanning them again and again would double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def read_text(path: Path) -> str:

@@ -63,8 +63,8 @@ class BatchedStream(Stream):
 class Deferred(NamedTuple):
     """Loss terms that are still to be computed, as `function(*inputs)`.
 
-    If the function is the same in every update and never waits for the host, a GPU runs the whole update,
-    optimiser included, as one CUDA graph.
+    The function must be the same in every update, and depend on nothing that changes but tensors. A GPU then
+    runs the whole update, optimiser included, as one CUDA graph.
     """
 
     function: Callable[..., dict[str, Tensor]]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ontal_bench.methods.interface import Deferred, Stage
-from ontal_bench.methods.parts.cuda_graphs import Recording
+from ontal_bench.methods.parts.cuda_graphs import Graphed
 from ontal_bench.training import processes
 from ontal_bench.training.schedule import learning_rate
 
@@ -56,7 +56,7 @@ class Updater:
             groups, betas=settings.betas, weight_decay=settings.weight_decay, fused=True, capturable=self.on_gpu
         )
         self._fit_groups_to_device()
-        self._recordings: dict[object, Recording | None] = {}  # None for shapes that have run once
+        self._step: Graphed | None = None
         self.averages = [weight.detach().clone() for weight in self.parameters] if settings.average_decay else []
 
     def __call__(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -68,13 +68,10 @@ class Updater:
             terms = self.stage.losses(update, rng)
         if not isinstance(terms, Deferred):
             return self._descend(terms)
-        shapes, step = tuple(tensor.shape for tensor in terms.inputs), partial(self._step, terms.function)
-        if not self.on_gpu or processes.count() > 1 or shapes not in self._recordings:
-            self._recordings[shapes] = None
-            return step(*terms.inputs)
-        pool = next((recording.graph.pool() for recording in self._recordings.values() if recording), None)
-        recording = self._recordings[shapes] = self._recordings[shapes] or Recording(step, terms.inputs, pool)
-        return {name: value.clone() for name, value in recording(terms.inputs).items()}
+        if self._step is None:
+            graphable = self.on_gpu and processes.count() == 1
+            self._step = Graphed(partial(self._compute_and_descend, terms.function), lambda _: graphable)
+        return {name: value.clone() for name, value in self._step(*terms.inputs).items()}
 
     def _fit_groups_to_device(self) -> None:
         """A graph reads the learning rate from a tensor. A run may also be resumed on another device."""
@@ -84,7 +81,7 @@ class Updater:
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.parameters[0].device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
-    def _step(self, function: Callable[..., dict[str, Tensor]], *inputs: Tensor) -> dict[str, Tensor]:
+    def _compute_and_descend(self, function: Callable[..., dict[str, Tensor]], *inputs: Tensor) -> dict[str, Tensor]:
         with self._autocast():
             terms = function(*inputs)
         return self._descend(terms)

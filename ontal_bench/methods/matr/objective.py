@@ -13,7 +13,7 @@ from ontal_bench.methods.matr.config import MatrConfig
 from ontal_bench.methods.matr.heads import Outputs
 from ontal_bench.methods.matr.memory import EMPTY_AGE, TrainingQueues, sampled_offsets, slot_ages
 from ontal_bench.methods.matr.network import MatrNetwork
-from ontal_bench.methods.parts.assignment import MAX_SIZE_ON_GPU, best_assignment
+from ontal_bench.methods.parts.assignment import best_assignment
 from ontal_bench.methods.parts.losses import distance_iou_loss, masked_mean, signed_iou, softmax_focal
 from ontal_bench.methods.training_set import Indices, TrainingSet
 
@@ -130,10 +130,9 @@ class Objective:
             self.start_scale = float(starts.std()) or 1
             network.heads.start_statistics.copy_(torch.tensor([starts.mean(), self.start_scale]))
 
-    def __call__(self, update: int, rng: np.random.Generator) -> Deferred | dict[str, Tensor]:
+    def __call__(self, update: int, rng: np.random.Generator) -> Deferred:
         videos, steps = self.draw(update, rng)
-        losses = Deferred(self.losses, [*self.targets(videos, steps), *self.inputs(videos, steps, rng)])
-        return losses if self.config.model.queries <= MAX_SIZE_ON_GPU else losses()
+        return Deferred(self.losses, [*self.targets(videos, steps), *self.inputs(videos, steps, rng)])
 
     def losses(self, labels: Tensor, intervals: Tensor, flags: Tensor, *inputs: Tensor) -> dict[str, Tensor]:
         return loss_terms(self.predict(*inputs), Targets(labels, intervals, flags), self.config, self.start_scale)
