@@ -33,6 +33,7 @@ ANNOTATION_FORMS = {
     "title and blank rows": "My labels\n\n" + CSV.replace("\na", "\n,,,\n\na"),
     "other header": CSV.replace("video,label,start,end", " Video-Name , TYPE , Start (s) , t-end "),
     "subset typed once": "video,label,start,end,split\na,jump,1.5,4,Test.\na,run,61,70,\n",
+    "instance durations": "video,label,start,end,duration\na,jump,1.5,4,2.5\na,run,61,70,9\n",
     "clock times": CSV.replace("61,70", "01:01,00:01:10.00"),
 }
 PREDICTION_FORMS = {
@@ -106,7 +107,14 @@ def test_bad_predictions_are_refused_with_the_place(cli, tmp_path, content, word
 )
 def test_bad_annotations_are_refused(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
-        read_annotations(write(tmp_path / "bad", content))
+        read_annotations(write(tmp_path / "bad", content)).require_sound()
+
+
+def test_a_reversed_instance_matters_only_in_the_scored_subset(tmp_path):
+    annotations = write(tmp_path / "a.csv", "video,label,start,end,subset\na,jump,1.5,4,test\nb,jump,9,8,train\n")
+    assert evaluate(annotations, write_predictions(tmp_path / "p", FOUND))["average_map"] == 100
+    with pytest.raises(UserError, match="line 3"):
+        evaluate(annotations, tmp_path / "p", subset="train")
 
 
 def test_a_file_past_the_size_limit_is_refused(tmp_path):

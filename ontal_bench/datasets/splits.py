@@ -57,6 +57,7 @@ def load_split(
     width = _common_width(dataset, {name: contents.features[name] for name in train + test}, scans)
     videos = {name: _video(name, contents, scans) for name in train + test}
     annotations = contents.annotations.only(train + test)
+    annotations.require_sound()
 
     def content_hash(names: list[str], side: str) -> str:
         if not len(instances := annotations.instances.in_videos(names)):

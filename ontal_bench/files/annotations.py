@@ -19,6 +19,7 @@ from ontal_bench.files.text import (
     read_text,
     to_finite,
     to_name,
+    to_number,
 )
 from ontal_bench.garbage import without_garbage_collection
 
@@ -43,6 +44,7 @@ class Annotations:
     ambiguous: Segments  # THUMOS14 marks stretches that its annotators could not decide; they are no class
     classes: tuple[str, ...]  # of the whole file, whichever subset is selected
     class_by_id: dict[str, str] = field(default_factory=dict)  # if the file numbers its classes
+    faults: dict[str, str] = field(default_factory=dict)  # by video; they matter only if that video is used
 
     @property
     def subsets(self) -> list[str]:
@@ -55,6 +57,10 @@ class Annotations:
             instances=self.instances.in_videos(videos),
             ambiguous=self.ambiguous.in_videos(videos),
         )
+
+    def require_sound(self) -> None:
+        if faults := [self.faults[video] for video in self.videos if video in self.faults]:
+            raise UserError(faults[0] + (f" {len(faults) - 1} more videos have such instances." if faults[1:] else ""))
 
     def to_document(self) -> dict[str, Any]:
         """As ActivityNet-style JSON with no subsets."""
@@ -129,6 +135,12 @@ def _listed_classes(listed: object) -> dict[str, str]:
 
 
 def _from_table(records: Records) -> Annotations:
+    if {"duration", "start", "end"} <= records.columns.keys():
+        duration, start, end = (
+            np.array(list(map(to_number, records.column(name)))) for name in ("duration", "start", "end")
+        )
+        if np.allclose(duration, end - start, atol=0.011) and start.any():  # of each instance, not of its video
+            del records.columns["duration"]
     videos: dict[str, VideoFacts] = {}
     seen = set()
     present = [name for name in VIDEO_FIELDS if name in records.columns and name != "frames"]
@@ -185,9 +197,10 @@ def _assemble(
     )
     if not len(rows):
         raise UserError(f"{records.path} holds no action instances.")
-    if (backwards := np.flatnonzero(rows.end_s < rows.start_s)).size:
-        row = int(backwards[0])
-        raise UserError(f"{records.place(row)}: the end, {rows.end_s[row]}, is before the start, {rows.start_s[row]}.")
+    faults = {
+        rows.video[row]: f"{records.place(row)}: the end, {rows.end_s[row]}, is before the start. Correct or remove it."
+        for row in np.flatnonzero(rows.end_s < rows.start_s).tolist()
+    }
 
     videos = dict.fromkeys(rows.video, VideoFacts()) | videos
     thumos = {name: match[1] for name in videos if (match := class_ids.THUMOS14_VIDEO.fullmatch(name))}
@@ -206,7 +219,7 @@ def _assemble(
     is_ambiguous = is_in(rows.label, {label for label in set(rows.label) if label.lower() == "ambiguous"})
     instances = rows.take(~is_ambiguous)
     classes = class_ids.sort_classes(instances.label)
-    return Annotations(records.path, videos, instances, rows.take(is_ambiguous), classes, class_by_id)
+    return Annotations(records.path, videos, instances, rows.take(is_ambiguous), classes, class_by_id, faults)
 
 
 def _thumos14_names(ids: set[str]) -> dict[str, str]:

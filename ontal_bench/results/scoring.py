@@ -38,6 +38,7 @@ class Scorer:
 
     def __init__(self, annotations: Annotations, protocol: Protocol, ignore_ambiguous: bool = False) -> None:
         self.protocol, self.annotations = protocol, protocol.select(annotations)
+        self.annotations.require_sound()
         self.truth = protocol.ground_truth(self.annotations)
         self.ignored: Segments | None = self.annotations.ambiguous if ignore_ambiguous else None
         if not len(self.truth):
