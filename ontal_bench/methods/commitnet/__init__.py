@@ -3,13 +3,17 @@
 Read `network.py`, `objective.py`, then `stream.py`. `methods/commitnet/README.md` explains the design.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+import torch
+from torch import Tensor
 
 from ontal_bench.methods.commitnet.config import CommitConfig
 from ontal_bench.methods.commitnet.network import CommitNetwork
 from ontal_bench.methods.commitnet.objective import CommitObjective
 from ontal_bench.methods.commitnet.stream import CommitStream
-from ontal_bench.methods.interface import Method, Stage, Task
+from ontal_bench.methods.interface import Instance, Method, Stage, Stream, Task
 from ontal_bench.methods.training_set import TrainingSet
 
 
@@ -26,3 +30,12 @@ class CommitNet(Method):
 
     def open_stream(self, rate_hz: float) -> CommitStream:
         return CommitStream(self.network, self.config.decoding, rate_hz)
+
+    def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
+        own = cast(Sequence[CommitStream], streams)
+        outputs, state = self.network(
+            features[:, None], list(map(torch.cat, zip(*(s.state for s in own), strict=True)))
+        )
+        for row, stream in enumerate(own):
+            stream.state = [part[row : row + 1] for part in state]
+        return [stream.decide(outputs, row)[0] for row, stream in enumerate(own)]

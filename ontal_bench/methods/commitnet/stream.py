@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from ontal_bench.methods.commitnet.config import CommitDecoding
-from ontal_bench.methods.commitnet.network import CommitNetwork
+from ontal_bench.methods.commitnet.network import CommitNetwork, SpanOutputs
 from ontal_bench.methods.interface import BatchedStream, Instance
 from ontal_bench.methods.parts.nms import OnlineNms
 
@@ -21,14 +21,16 @@ class CommitStream(BatchedStream):
 
     def replay(self, features: Tensor) -> list[list[Instance]]:
         outputs, self.state = self.network(features[None], self.state)
-        first, self.next_step = self.next_step, self.next_step + len(features)
-        waited = -outputs.intervals[0, ..., 1]
-        ready = (waited >= self.max_wait_steps) | (
-            (waited >= 0) & (outputs.change[0].clamp(min=0) < self.settings.tolerance)
+        return self.decide(outputs, 0)
+
+    def decide(self, outputs: SpanOutputs, own_row: int) -> list[list[Instance]]:
+        scores, intervals, change = (
+            tensor[own_row].cpu().numpy()
+            for tensor in (outputs.score_logits.sigmoid(), outputs.intervals, outputs.change)
         )
-        scores, intervals, ready = (
-            x.cpu().numpy() for x in (outputs.score_logits[0].sigmoid(), outputs.intervals[0], ready)
-        )
+        first, self.next_step = self.next_step, self.next_step + len(scores)
+        waited = -intervals[..., 1]
+        ready = (waited >= self.max_wait_steps) | ((waited >= 0) & (change.clip(0) < self.settings.tolerance))
 
         steps: list[list[Instance]] = [[] for _ in scores]
         passing = ~(scores < self.settings.score_threshold)

@@ -3,10 +3,13 @@
 Read `network.py`, `objective.py`, `suppression.py`, then `stream.py`. HAT extends it in `../hat.py`.
 """
 
-from collections.abc import Iterator
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, cast
 
-from ontal_bench.methods.interface import Method, Stage, Task
+import torch
+from torch import Tensor
+
+from ontal_bench.methods.interface import Instance, Method, Stage, Stream, Task
 from ontal_bench.methods.oat.config import OatConfig
 from ontal_bench.methods.oat.network import OatNetwork
 from ontal_bench.methods.oat.objective import AnchorObjective
@@ -44,3 +47,9 @@ class Oat(Method):
 
     def open_stream(self, rate_hz: float) -> OatStream:
         return OatStream(self.proposer(), self.osn, self.config.decoding, rate_hz)
+
+    def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
+        own, projected = cast(Sequence[OatStream], streams), self.network.projection(features)[:, None]
+        windows = torch.cat([stream.proposer.windows(step) for stream, step in zip(own, projected, strict=True)])
+        proposals = own[0].proposer.propose(windows).cpu().numpy()[:, None]
+        return [stream.decide(step)[0] for stream, step in zip(own, proposals, strict=True)]

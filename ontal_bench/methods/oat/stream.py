@@ -19,12 +19,12 @@ class Proposer:
     """The detector over one video. Each feature is projected once, not once per window."""
 
     def __init__(self, network: OatNetwork, propose: Callable[[Tensor], Tensor]) -> None:
-        self.network, self._propose = network, propose
+        self.network, self.propose = network, propose
         self.zero_feature = network.queries.new_zeros(network.task.feature_width)
-        self._windows = SlidingWindows(network.span_steps, network.projection(self.zero_feature))
+        self.windows = SlidingWindows(network.span_steps, network.projection(self.zero_feature))
 
     def __call__(self, features: Tensor) -> NDArray[np.floating]:
-        return self._propose(self._windows(self.network.projection(features))).cpu().numpy()
+        return self.propose(self.windows(self.network.projection(features))).cpu().numpy()
 
 
 class OatStream(BatchedStream):
@@ -35,8 +35,12 @@ class OatStream(BatchedStream):
         self.score_tables = SlidingWindows(proposer.network.span_steps, self.no_scores)
 
     def replay(self, features: Tensor) -> list[list[Instance]]:
-        first, self.next_step = self.next_step, self.next_step + len(features)
-        proposals = self.nms.above_threshold(self.proposer(features), first)
+        return self.decide(self.proposer(features))
+
+    def decide(self, steps: NDArray[np.floating]) -> list[list[Instance]]:
+        """From the detector's proposals at the next steps to what is emitted at each."""
+        first, self.next_step = self.next_step, self.next_step + len(steps)
+        proposals = self.nms.above_threshold(steps, first)
         if self.settings.rule == "online-nms":
             return [self.nms.commit_ended(found, step) for step, found in proposals]
         survivors = [self.nms.suppress(found) for _, found in proposals]
