@@ -7,14 +7,14 @@ import shlex
 from fractions import Fraction
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 import torch
-import transformers
 
 from ontal_bench import UserError, extract
-from ontal_bench.video.frames import sampled_frames
+
+av, transformers = map(pytest.importorskip, ("av", "transformers"))
+sampled_frames = pytest.importorskip("ontal_bench.video.frames").sampled_frames
 
 COLORS = {"red": (200, 30, 30), "blue": (30, 30, 200), None: (90, 90, 90)}
 

@@ -8,16 +8,18 @@ from ontal_bench.methods.commitnet.network import CommitNetwork, SpanOutputs
 from ontal_bench.methods.interface import BatchedStream, Instance
 from ontal_bench.methods.parts.nms import OnlineNms
 
-WAIT_TICKS = 4, 12  # whatever the rate, the longest wait stays where the network has been trained to answer
+# The longest wait stays where the network has been trained to answer. It is at least a few ticks, unless features
+# are so sparse that those would take seconds.
+MIN_WAIT_TICKS, MAX_WAIT_TICKS, SPARSE_WAIT_S = 4, 12, 1.5
 
 
 class CommitStream(BatchedStream):
     def __init__(self, network: CommitNetwork, settings: CommitDecoding, rate_hz: float) -> None:
         self.network, self.settings, self.state = network, settings, network.empty_state(1)
         self.nms, self.next_step = OnlineNms(settings, rate_hz), 0
-        self.max_wait_steps = float(
-            np.clip(settings.max_wait_s * rate_hz, *np.multiply(WAIT_TICKS, int(network.tick_steps)))
-        )
+        tick = int(network.tick_steps)
+        least_steps, most_steps = min(MIN_WAIT_TICKS * tick, SPARSE_WAIT_S * rate_hz), MAX_WAIT_TICKS * tick
+        self.max_wait_steps = min(max(settings.max_wait_s * rate_hz, least_steps), most_steps)
 
     def replay(self, features: Tensor) -> list[list[Instance]]:
         outputs, self.state = self.network(features[None], self.state)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ontal_bench.methods.parts.cuda_graphs import worth_graphing
 from ontal_bench.methods.parts.linear import Linear, linear_per_head
 
 
@@ -94,7 +95,8 @@ class CrossAttention(Attention):
         if not projected:
             (_, num_queries, width), num_keys = queries.shape, keys.shape[1]
             folding_is_cheaper = num_queries * (width + (self.heads - 1) * num_keys) < num_keys * width
-            if folding_is_cheaper and bias is None and self.top_fraction == 1:
+            kernels_cost_most = worth_graphing(keys) and not self.training  # a live step on a GPU
+            if folding_is_cheaper and not kernels_cost_most and bias is None and self.top_fraction == 1:
                 return self._attend_folded(queries, context)
             keys, values = self.key(keys), self.value(values)
         return self.attend(queries, keys, values, bias)
