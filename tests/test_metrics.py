@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from ontal_bench import UserError, evaluate
 from ontal_bench.files.segments import Detections, Segments
 from ontal_bench.metrics.f1 import hungarian_hits
-from ontal_bench.metrics.intervals import Intervals, repeats_earlier
+from ontal_bench.metrics.intervals import Intervals, order_by, repeats_earlier
 from ontal_bench.metrics.matching import Matcher
 from ontal_bench.metrics.precision import average_precisions
 from ontal_bench.metrics.scores import score
@@ -199,3 +199,9 @@ def test_repeats_in_a_crowd_equal_comparing_all_with_all(seed):
     rows = list(zip(groups, rank, starts, ends, strict=True))
     expected = [any(e[0] == d[0] and e[1] < d[1] and plain_iou(d, e) > 0.7 for e in rows) for d in rows]
     assert repeats_earlier(Intervals(groups, starts, ends), rank, 0.7).tolist() == expected
+
+
+def test_the_fast_order_equals_lexsort_for_large_groups_and_ties():
+    rng = np.random.default_rng(0)
+    group, value, last = 40_000 * rng.integers(5, size=500), rng.integers(50, size=500) / 2, rng.permutation(500)
+    assert order_by(group, value, last).tolist() == np.lexsort((last, value, group)).tolist()

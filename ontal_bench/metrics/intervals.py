@@ -10,6 +10,7 @@ from ontal_bench.files.segments import Floats, Names
 
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+BLOCK_ROWS = 2**15  # few enough for the work on them to stay in cache
 
 
 class Intervals(NamedTuple):
@@ -50,7 +51,8 @@ def sort_key(group: Indices, time_s: Floats) -> NDArray[np.complex128]:
 def order_by(group: Indices, value: Floats, *tie_breakers: NDArray[Any]) -> Indices:
     """Like np.lexsort with the main key first, but several times faster: only ties need the slow stable sort."""
     order = value.argsort()
-    order = order[group[order].astype(np.min_scalar_type(group.max(initial=0))).argsort(kind="stable")]
+    for shift in range(0, int(group.max(initial=0)).bit_length(), 16):  # NumPy sorts 16-bit keys in linear time
+        order = order[(group[order] >> shift).astype(np.uint16).argsort(kind="stable")]
     if tie_breakers:
         same = (np.diff(group[order]) == 0) & (np.diff(value[order]) == 0)
         tied = np.flatnonzero(np.append(same, False) | np.append(False, same))[: len(order)]
@@ -92,19 +94,21 @@ def repeats_earlier(intervals: Intervals, rank: Indices, max_iou: float) -> Mask
     # Look at ever more distant neighbours, for the intervals not yet settled. In a crowd most settle at
     # once, which avoids comparing all with all.
     repeated = np.zeros(len(order), bool)
-    open_rows, nearest = np.flatnonzero((reach_s > 0) & (high - low > 1)), 1
-    while open_rows.size:
-        distances = np.arange(nearest, nearest + min(nearest, max(1, len(order) // open_rows.size)))
-        others = open_rows[:, None] + np.concatenate([-distances, distances])
-        inside = (others >= low[open_rows, None]) & (others < high[open_rows, None])
-        inside &= rank.take(others, mode="clip") < rank[open_rows, None]
-        rows, others = open_rows[inside.nonzero()[0]], others[inside]
-        with np.errstate(
-            divide="ignore", invalid="ignore"
-        ):  # a reversed neighbour has no intersection, so never counts
-            repeated[rows[iou(ordered.take(rows), ordered.take(others)) > max_iou]] = True
-        nearest = int(distances[-1]) + 1
-        has_more = (open_rows - nearest >= low[open_rows]) | (open_rows + nearest < high[open_rows])
-        open_rows = open_rows[has_more & ~repeated[open_rows]]
+    crowded = np.flatnonzero((reach_s > 0) & (high - low > 1))
+    for first in range(0, len(crowded), BLOCK_ROWS):
+        open_rows, nearest = crowded[first : first + BLOCK_ROWS], 1
+        while open_rows.size:
+            distances = np.arange(nearest, nearest + min(nearest, max(1, BLOCK_ROWS // open_rows.size)))
+            others = open_rows[:, None] + np.concatenate([-distances, distances])
+            inside = (others >= low[open_rows, None]) & (others < high[open_rows, None])
+            inside &= rank.take(others, mode="clip") < rank[open_rows, None]
+            rows, others = open_rows[inside.nonzero()[0]], others[inside]
+            with np.errstate(
+                divide="ignore", invalid="ignore"
+            ):  # a reversed neighbour has no intersection, so never counts
+                repeated[rows[iou(ordered.take(rows), ordered.take(others)) > max_iou]] = True
+            nearest = int(distances[-1]) + 1
+            has_more = (open_rows - nearest >= low[open_rows]) | (open_rows + nearest < high[open_rows])
+            open_rows = open_rows[has_more & ~repeated[open_rows]]
     repeated[order] = repeated.copy()
     return repeated
