@@ -3,6 +3,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import call_cli, write_dataset
 from hypothesis import settings
 
@@ -10,7 +11,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 REAL_DATA = os.environ.get("ONTAL_DATA")
 
@@ -40,8 +42,6 @@ def formats(data_root):
 
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
-    import torch
-
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     return request.param
