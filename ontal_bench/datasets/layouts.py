@@ -177,7 +177,8 @@ def actionness_csv(files: DatasetFiles, fold: int | None) -> Contents:
 
         for video, path in sources.items():
             try:
-                scores = pd.read_csv(path, dtype=float)[["action", "start", "end"]].to_numpy()
+                # Python parses the numbers: pandas' own parser differs by version in the last bit, and so would hashes.
+                scores = pd.read_csv(path, dtype=object)[["action", "start", "end"]].to_numpy().astype(float)
             except (KeyError, ValueError) as error:
                 raise UserError(f"{path} is not a table of action, start and end scores: {error}.") from error
             steps = int(_fact(annotations, video, "duration_s") * clock(video).rate_hz + 1e-6)  # two files are padded
