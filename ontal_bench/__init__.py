@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 from ontal_bench.errors import UserError
 
 if TYPE_CHECKING:
+    from ontal_bench.harness.model import Detection as Detection
     from ontal_bench.harness.stream import Emission as Emission
     from ontal_bench.harness.stream import push_many as push_many
     from ontal_bench.methods.interface import Instance as Instance
     from ontal_bench.methods.interface import Method as Method
+    from ontal_bench.methods.interface import OfflineMethod as OfflineMethod
     from ontal_bench.methods.interface import Stage as Stage
     from ontal_bench.methods.interface import Stream as Stream
     from ontal_bench.methods.registry import register as register
@@ -25,14 +27,15 @@ if TYPE_CHECKING:
     from ontal_bench.runner.videos import stream_video as stream_video
     from ontal_bench.runner.weights import load_model as load_model
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {
-    **dict.fromkeys(["Instance", "Method", "Stage", "Stream"], "methods.interface"),
+    **dict.fromkeys(["Instance", "Method", "OfflineMethod", "Stage", "Stream"], "methods.interface"),
     "audit": "runner.audit",
     "evaluate": "results.scoring",
     "load_model": "runner.weights",
     "measure_speed": "runner.speed",
+    "Detection": "harness.model",
     "Emission": "harness.stream",
     "extract": "runner.videos",
     "stream_video": "runner.videos",

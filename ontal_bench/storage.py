@@ -13,6 +13,8 @@ import yaml
 
 from ontal_bench.errors import UserError
 
+PathLike = str | os.PathLike[str]
+
 _PACKAGE = Path(__file__).parent
 # A wheel carries methods/, protocols/ and leaderboards/ inside the package; a checkout has them beside it.
 RESOURCES = _PACKAGE / "_resources" if (_PACKAGE / "_resources").is_dir() else _PACKAGE.parent

@@ -15,6 +15,7 @@ from ontal_bench.methods.registry import find_method
 from ontal_bench.training import loop
 
 METHODS = [listing.name for listing in listings() if listing.package == BUILT_IN]
+ONLINE = [name for name in METHODS if not find_method(name).offline]
 DISTINCT = [name for name in METHODS if not name.startswith(("matr-", "oat-naive", "oat-online"))]
 # Method, THUMOS14 feature release, module, parameters. The cards explain each difference from its source.
 PAPER_SIZES = [
@@ -27,6 +28,8 @@ PAPER_SIZES = [
     ("testra", "thumos14-testra", "frames", 58_881_045),
     ("mat", "thumos14-testra", "frames", 107_258_901),
     ("actionswitch", "thumos14", "switches", 114_391_852),
+    ("actionformer", "thumos14-actionformer", "network", 29_251_612),
+    ("tridet", "thumos14-actionformer", "network", 15_989_604),
 ]
 
 
@@ -49,7 +52,7 @@ def test_every_preset_is_valid_on_every_dataset_and_has_a_card(method):
         assert entry.preset_config(find_dataset(dataset).default_preset, dataset).training.batch_size > 0
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ONLINE)
 def test_passes_the_audit(method, device):
     outcome = audit(method, updates=60, long_steps=4096, device=device)
     assert outcome["passed"], [check for check in outcome["checks"] if not check["passed"]]

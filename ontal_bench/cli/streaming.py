@@ -54,9 +54,13 @@ def stream(
     """Print a JSON line for each instance as it is emitted."""
     if (features is None) == (video is None) or (video is not None and rate is not None):
         raise UserError("Give either --features, or --video, whose rate is always that of training.")
+    from ontal_bench.harness.model import CANNOT_STREAM
+    from ontal_bench.methods.registry import find_method
     from ontal_bench.runner.videos import stream_video
     from ontal_bench.runner.weights import load_model
 
+    if method is not None and find_method(method).offline:  # whatever the checkpoint is
+        raise UserError(f"{method} {CANNOT_STREAM}")
     model = load_model(checkpoint, method, changes=options.parse_changes(changes), device=device, precision=precision)
     emissions = _from_features(model, features, rate, live) if features else stream_video(model, video or "")
     for emission in emissions:

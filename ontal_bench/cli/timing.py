@@ -45,19 +45,22 @@ def speed(
 
 def _describe_speed(speed: dict[str, Any]) -> str:
     hardware, live, training = speed["hardware"], speed["live_step_ms"], speed["training"] or {}
-    many = speed["many_streams"]
-    rows = [
-        ("live step, median (ms)", live["median"]),
-        (f"live step, 99th percentile of {live['steps']} (ms)", live["p99"]),
-        (f"a step of {many['streams']} streams, median (ms)", many["median_ms"]),
+    many, rows = speed["many_streams"], []
+    if live:  # an offline method has no live steps
+        rows += [
+            ("live step, median (ms)", live["median"]),
+            (f"live step, 99th percentile of {live['steps']} (ms)", live["p99"]),
+            (f"a step of {many['streams']} streams, median (ms)", many["median_ms"]),
+        ]
+    rows += [
         *(
             (f"live step with backbone on the {part.replace('_', ' ')} (ms)", speed["with_backbone_ms"][part])
             for part in ("whole_segment", "new_frame")
             if "with_backbone_ms" in speed
         ),
-        ("replay (steps/s)", speed["replay_steps_per_s"]),
+        ("replay (steps/s)" if live else "whole videos (steps/s)", speed["replay_steps_per_s"]),
         ("training (samples/s)", training.get("samples_per_s")),
-        ("peak memory, streaming (MiB)", speed["peak_memory_mib"]),
+        ("peak memory, inference (MiB)", speed["peak_memory_mib"]),
         ("peak memory, training (MiB)", training.get("peak_memory_mib")),
         ("operations per step (GFLOP)", f"{speed['gflop_per_step']:.4g}"),
         ("parameters", f"{speed['parameters']:,}"),
@@ -91,7 +94,7 @@ def _describe_gpu_check(outcome: dict[str, Any]) -> str:
         (
             name,
             t["precision"],
-            t["live_step_ms"]["median"],
+            (t["live_step_ms"] or {}).get("median"),
             t["replay_steps_per_s"],
             (t["training"] or {}).get("samples_per_s"),
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ontal_bench.errors import UserError, some
-from ontal_bench.storage import RESOURCES, cache_folder, read_definition
+from ontal_bench.storage import RESOURCES, PathLike, cache_folder, read_definition
 
 FOLDER = RESOURCES / "protocols" / "datasets"
 
@@ -44,7 +44,7 @@ def dataset_names() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("*.yaml"))
 
 
-def find_dataset(name: str | os.PathLike[str]) -> Definition:
+def find_dataset(name: PathLike) -> Definition:
     """A named dataset, or a user's folder. Write ./demo for a folder that has a dataset's name."""
     if isinstance(name, str) and name in dataset_names():
         return Definition(name, **read_definition(FOLDER / f"{name}.yaml"))

@@ -113,7 +113,7 @@ def oadtr_pickles(files: DatasetFiles, fold: int | None) -> Contents:
     """Two pickles of {video: {"rgb": (T, 2048), "flow": (T, 2048)}}, at the rate T / duration."""
     options = files.dataset.options
     annotation_file, *pickles = files.require(options["annotations"], options["train"], options["test"])
-    annotations = read_annotations(annotation_file)
+    annotations = release_annotations(annotation_file)
 
     def convert(path: Path) -> Arrays:
         note(f"Converting {path} into the cache. This happens once.")

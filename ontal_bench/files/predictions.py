@@ -21,12 +21,16 @@ def read_predictions(path: Path) -> Detections:
     text = read_text(path)
     if not text.strip():
         raise UserError(f'{path} is empty. A detector that found nothing writes {{"results": {{}}}}.')
+    document = None
     if looks_like_json(text):
-        records = _from_json(parse_json(text, path), path)
+        records = _from_json(document := parse_json(text, path), path)
     else:
         records = parse_csv(text, path) or parse_plain(text, path, THUMOS_TEXT, MATR_TEXT)
     columns: list[Any] = [records.names("video"), records.labels(), *map(records.numbers, ("start", "end", "score"))]
-    is_online = not columns[0] or any(time not in (None, "") for time in records.columns.get("emitted_at", ()))
+    if columns[0]:
+        is_online = any(time not in (None, "") for time in records.columns.get("emitted_at", ()))
+    else:
+        is_online = not (isinstance(document, dict) and document.get("offline") is True)
     return Detections.from_columns(*columns, records.numbers("emitted_at") if is_online else None)
 
 
@@ -50,6 +54,11 @@ def _from_json(document: Any, path: Path) -> Records:
     return from_objects_by_video(path, document)
 
 
+def offline_mark(detections: Detections) -> dict[str, bool]:
+    """Goes beside `results`. Without any detection, nothing else would show that a detector is offline."""
+    return {"offline": True} if detections.emitted_s is None else {}
+
+
 def to_document(detections: Detections, videos: list[str]) -> dict[str, Any]:
     """The JSON that On-TAL evaluators read: ActivityNet's, with `gentime` for the emission time."""
     results: dict[str, list[dict[str, Any]]] = {video: [] for video in videos}
@@ -60,5 +69,6 @@ def to_document(detections: Detections, videos: list[str]) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "version": "ontal-bench",
         "external_data": {},
+        **offline_mark(detections),
         "results": results,
     }

@@ -46,6 +46,9 @@ class Detections(Segments):
     score: Floats
     emitted_s: Floats | None = None  # None for an offline detector
 
+    def offline(self) -> Self:
+        return replace(self, emitted_s=None)
+
 
 def is_in(names: Names, wanted: Iterable[str]) -> NDArray[np.bool_]:
     """Like np.isin, which takes quadratic time on strings held as objects."""

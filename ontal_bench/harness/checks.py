@@ -4,7 +4,7 @@ import gc
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import median
 from types import FunctionType, ModuleType
 
@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ontal_bench.harness.model import Model
+from ontal_bench.harness.model import Detection, Model
 from ontal_bench.harness.stream import ClockedStream, Emission, push_many
 
 Features = NDArray[np.float32]
@@ -126,7 +126,9 @@ def _seconds(stream: ClockedStream, feature: Features) -> float:
     return (time.perf_counter_ns() - started + 1) / 1e9
 
 
-def difference(expected: list[Emission], found: list[Emission], cause: str) -> str | None:
+def difference(
+    expected: Sequence[Emission | Detection], found: Sequence[Emission | Detection], cause: str
+) -> str | None:
     for ours, theirs in zip(expected, found, strict=False):
         close = (
             math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=TOLERANCE) for a, b in zip(ours[1:], theirs[1:], strict=True)

@@ -1,6 +1,5 @@
 """A method's stream under the harness's clock. The method speaks in steps; users get seconds."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,15 +10,10 @@ from torch import Tensor
 
 from ontal_bench.datasets.dataset import Clock, Video
 from ontal_bench.errors import UserError
-from ontal_bench.files.features import check_shape, finite_float32
-from ontal_bench.files.segments import Detections
 from ontal_bench.methods.interface import Instance
-from ontal_bench.progress import progress
 
 if TYPE_CHECKING:
     from ontal_bench.harness.model import Model
-
-MIN_RATE_HZ, MAX_RATE_HZ = 1e-6, 1e6
 
 
 class Emission(NamedTuple):
@@ -37,12 +31,8 @@ class ClockedStream:
 
     @torch.inference_mode()
     def __init__(self, model: "Model", clock: Clock) -> None:
-        if not MIN_RATE_HZ <= clock.rate_hz <= MAX_RATE_HZ:
-            raise UserError(
-                f"The rate must be from {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g} features a second, not {clock.rate_hz}."
-            )
         self.model, self.clock = model.eval() if model.training else model, clock
-        self.stream = model.method.open_stream(clock.rate_hz)
+        self.stream = model.require_online().open_stream(clock.rate_hz)
         self.steps_seen, self._finished = 0, False
 
     @torch.inference_mode()
@@ -73,32 +63,15 @@ class ClockedStream:
 
     def _accept(self, features: ArrayLike) -> Tensor:
         self._require_open()
-        array, width = check_shape(np.asarray(features), "The stream"), self.model.method.task.feature_width
-        if array.shape[1] != width:
-            raise UserError(f"The model takes features of width {width}, not {array.shape[1]}.")
-        return self.model.prepare(finite_float32(array, "The stream", first_step=self.steps_seen))
+        return self.model.accept(features, "The stream", first_step=self.steps_seen)
 
     def _advance(self, instances: Iterable[Instance]) -> list[Emission]:
         self.steps_seen += 1
         return self._stamp(instances)
 
     def _stamp(self, instances: Iterable[Instance]) -> list[Emission]:
-        emissions = []
-        for instance in instances:
-            label, start_step, end_step, score = map(float, instance)
-            if not (
-                label.is_integer()
-                and 0 <= label < len(self.model.classes)
-                and math.isfinite(start_step + end_step + score)
-            ):
-                raise UserError(
-                    f"At step {self.steps_seen - 1} the method emitted {instance}. It needs finite numbers and a "
-                    f"label below {len(self.model.classes)}. Are these the kind of features that it was trained on?"
-                )
-            start_s, end_s = self.clock.seconds(start_step), self.clock.seconds(end_step)
-            now_s = self.clock.complete_s(self.steps_seen - 1)
-            emissions.append(Emission(self.model.classes[int(label)], max(start_s, 0.0), end_s, score, now_s))
-        return emissions
+        step, clock = self.steps_seen - 1, self.clock
+        return [Emission(*self.model.in_seconds(one, clock, step), clock.complete_s(step)) for one in instances]
 
 
 @torch.inference_mode()
@@ -113,7 +86,7 @@ def push_many(streams: Sequence[ClockedStream], features: ArrayLike) -> list[lis
         stream._require_open()
     if len(batch := streams[0]._accept(features)) != len(streams):
         raise UserError(f"push_many got {len(batch)} features for {len(streams)} streams.")
-    found = model.method.push_many([stream.stream for stream in streams], batch)
+    found = model.require_online().push_many([stream.stream for stream in streams], batch)
     return [stream._advance(instances) for stream, instances in zip(streams, found, strict=True)]
 
 
@@ -124,12 +97,3 @@ def replay_video(model: "Model", video: Video, live: bool = False) -> Iterator[l
         features = video.read(slice(first, first + batch))
         yield from map(stream.push, features) if live else [stream.replay(features)]
     yield stream.finish()
-
-
-def detect(model: "Model", videos: Sequence[Video]) -> Detections:
-    rows = []
-    with progress("Streaming", sum(video.num_steps for video in videos)) as advance:
-        for video in videos:
-            rows += [(video.name, *emission) for emissions in replay_video(model, video) for emission in emissions]
-            advance(video.num_steps)
-    return Detections.from_rows(rows)

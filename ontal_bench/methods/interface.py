@@ -1,4 +1,4 @@
-"""What a method is: stages that train it, and streams that it opens."""
+"""What a method is: stages that train it, and streams that it opens or, offline, whole videos that it reads."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from ontal_bench.methods.training_set import TrainingSet
 
 
 class Instance(NamedTuple):
-    """An action that a stream commits to. Step t covers the positions from t to t + 1."""
+    """An action that a method commits to. Step t covers the positions from t to t + 1."""
 
     label: int
     start_step: float
@@ -102,7 +102,7 @@ class ImportedWeights(NamedTuple):
     state: dict[str, Tensor]
 
 
-class Method(nn.Module, ABC):
+class Trainable(nn.Module, ABC):
     """Holds the weights. A subclass sets `Config` and builds its networks from `config` and `task`."""
 
     Config: ClassVar[type[MethodConfig]] = MethodConfig
@@ -119,19 +119,6 @@ class Method(nn.Module, ABC):
     @abstractmethod
     def stages(self, data: TrainingSet) -> Iterator[Stage]:
         """Yield the stages in order. Each is trained before the next is asked for."""
-
-    @abstractmethod
-    def open_stream(self, rate_hz: float) -> Stream:
-        """Start a video that has `rate_hz` features a second."""
-
-    @property
-    def window_steps(self) -> int:
-        """How many recent features the network reads afresh at each step. `speed --with-backbone` uses it."""
-        return 1
-
-    def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
-        """Advance each stream by its row of `features`. An override must equal separate pushes."""
-        return [stream.push(feature) for stream, feature in zip(streams, features, strict=True)]
 
     def derived(self, key: object, build: Callable[[], Any]) -> Any:
         """What `build` makes from the weights, shared by all streams until the weights change, move or are cast."""
@@ -154,3 +141,28 @@ class Method(nn.Module, ABC):
     def import_released(cls, checkpoint: Mapping[str, Any]) -> ImportedWeights:
         """Translate a checkpoint written by the authors' code."""
         raise UserError("this method reads only the weights.safetensors files that `ontal-bench run` saves")
+
+
+class Method(Trainable):
+    """An online method."""
+
+    @abstractmethod
+    def open_stream(self, rate_hz: float) -> Stream:
+        """Start a video that has `rate_hz` features a second."""
+
+    @property
+    def window_steps(self) -> int:
+        """How many recent features the network reads afresh at each step. `speed --with-backbone` uses it."""
+        return 1
+
+    def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
+        """Advance each stream by its row of `features`. An override must equal separate pushes."""
+        return [stream.push(feature) for stream, feature in zip(streams, features, strict=True)]
+
+
+class OfflineMethod(Trainable):
+    """A reference that sees the whole video. It opens no stream, and its results have no emission times."""
+
+    @abstractmethod
+    def localize(self, features: Tensor, rate_hz: float) -> list[Instance]:
+        """All instances in a video, (steps, width), of at least one step."""

@@ -11,19 +11,23 @@ from pydantic import BaseModel, ValidationError
 from ontal_bench.errors import UserError, some, unknown
 from ontal_bench.methods import catalog, engine
 from ontal_bench.methods.fingerprint import fingerprint
-from ontal_bench.methods.interface import Method
+from ontal_bench.methods.interface import Method, OfflineMethod
 from ontal_bench.methods.settings import MethodConfig
 
-MethodClass = TypeVar("MethodClass", bound=type[Method])
+MethodClass = TypeVar("MethodClass", bound=type[Method | OfflineMethod])
 DEFAULT_PRESETS = ("paper", "small")
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str
-    method: type[Method]
+    method: type[Method | OfflineMethod]
     preset_folder: Path | None  # without one, every preset is the config's defaults
     weights_of: str
+
+    @property
+    def offline(self) -> bool:
+        return issubclass(self.method, OfflineMethod)
 
     @property
     def source_hash(self) -> str | None:
@@ -103,8 +107,8 @@ def find_method(name: str) -> Entry:
 
 
 def _require_method(method: Any, name: str) -> Any:
-    if not (isinstance(method, type) and issubclass(method, Method)):
-        raise UserError(f"Method {name} must be a subclass of ontal_bench.Method, not {method!r}")
+    if not (isinstance(method, type) and issubclass(method, Method | OfflineMethod)):
+        raise UserError(f"Method {name} must be a subclass of ontal_bench.Method or OfflineMethod, not {method!r}")
     if lacking := method.__abstractmethods__:
         raise UserError(f"Method {name} must define {some(sorted(lacking))}")
     return method

@@ -71,6 +71,7 @@ class Optimization(Settings):
     optimizer: Literal["adam", "adamw"] = "adamw"
     learning_rate: PositiveFloat = 1e-3  # the peak
     weight_decay: NonNegativeFloat = 0
+    decay_vectors: bool = True  # otherwise biases, norms and gains are spared from the weight decay
     clip_norm: PositiveFloat | None = None
     betas: tuple[Share, Share] = (0.9, 0.999)
     schedule: Literal["cosine", "damped-cosine", "steps", "warm-restarts"] = "cosine"

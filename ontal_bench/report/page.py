@@ -1,6 +1,5 @@
 """`ontal-bench report`: one self-contained HTML page that shows where runs go wrong."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,9 +16,8 @@ from ontal_bench.metrics.diagnosis import FATES, KINDS, diagnose
 from ontal_bench.metrics.scores import map_within
 from ontal_bench.results.scoring import FileScorer, Scored
 from ontal_bench.results.store import read_record
-from ontal_bench.storage import atomic
+from ontal_bench.storage import PathLike, atomic
 
-PathLike = str | os.PathLike[str]
 MAX_RUNS, MAX_VIDEOS, MAX_BARS, MAX_LANES = 50, 250, 2000, 6
 SHOWN_PER_INSTANCE = 3
 DEADLINE_FACTORS = (0, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.5, 2)  # of the ranking deadline

@@ -34,7 +34,7 @@ def paper_table(plan: Plan, result_of: Lookup, timing_of: Lookup) -> Table:
                 *summary["map"],
                 summary["average_map"],
                 stdev(averages) if runs[1:] else None,
-                ranking_map(summary),
+                None if summary["map_within"] is None else ranking_map(summary),
             ]
             standard = all(result["protocol"]["standard_ground_truth"] for result in results)
             difference = summary["average_map"] - paper.average if standard and paper and paper.average else None
@@ -88,6 +88,11 @@ def _caption(plan: Plan, paper_dataset: str, comparable: bool, hardware: set[str
     )
     if not comparable:
         caption += " The measured ones use other data or another preset, so compare the order of rows, not the values."
+    if not all(runs for _, runs in plan.rows):
+        caption += (
+            " A row marked published only has no implementation here;"
+            " `ontal-bench leaderboard add` scores its prediction file."
+        )
     if hardware:
         caption += (
             f" Measured times are live steps without a backbone ({'; '.join(sorted(hardware))}); "

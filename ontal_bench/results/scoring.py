@@ -1,6 +1,5 @@
 """From annotations and detections to a result. `ontal-bench eval` and `run` both end here."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,12 +18,11 @@ from ontal_bench.metrics.precision import resampled_maps
 from ontal_bench.metrics.scores import score
 from ontal_bench.results.alignment import align
 from ontal_bench.results.protocols import Protocol, load_protocol, recognize_protocol
-from ontal_bench.storage import digest
+from ontal_bench.storage import PathLike, digest
 
 FORMAT_VERSION = 1
 DEFAULT_RESAMPLES = 1000
 MAX_RESAMPLES = 100_000
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

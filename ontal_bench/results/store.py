@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ontal_bench.files.predictions import read_predictions
+from ontal_bench.files.predictions import offline_mark, read_predictions
 from ontal_bench.files.segments import Detections
 from ontal_bench.files.text import read_json
 from ontal_bench.results.scoring import FORMAT_VERSION, Scorer
@@ -31,8 +31,9 @@ def keep(path: Path, result: dict[str, Any], detections: Detections, scorer: Sco
         scores = np.array([float(f"{score:.5g}") for score in detections.score])
         columns = [*columns[:2], *times, scores, *(np.floor(1000 * column) / 1000 for column in columns[5:])]
     table = {name: column.tolist() for name, column in zip(COLUMNS, columns, strict=False)}
+    document = offline_mark(detections) | {"results": table}
     with atomic(predictions_path(path)) as scratch:
-        scratch.write_bytes(lzma.compress(json.dumps(table, separators=(",", ":")).encode()))
+        scratch.write_bytes(lzma.compress(json.dumps(document, separators=(",", ":")).encode()))
     write_json(path, result | rescore(path, scorer), indent=None)
 
 

@@ -13,7 +13,7 @@ from ontal_bench.datasets.dataset import Split
 from ontal_bench.datasets.splits import load_split
 from ontal_bench.errors import UserError
 from ontal_bench.harness.checks import Checks
-from ontal_bench.harness.model import Model
+from ontal_bench.harness.model import CANNOT_STREAM, Model
 from ontal_bench.methods.registry import Entry, find_method
 from ontal_bench.runner.fitting import training_set, untrained_model
 from ontal_bench.runner.hardware import choose_device
@@ -39,12 +39,22 @@ def audit(
     """
     if updates < 1 or not 1024 <= long_steps <= 10**8:
         raise UserError("--updates must be at least 1, and --long-steps from 1,024 to 100,000,000.")
-    entry, split, chosen_device = find_method(method), load_split(find_dataset("demo")), choose_device(device)
+    entry, chosen_device = find_method(method), choose_device(device)
     config = entry.changed(entry.preset_config(preset, "demo"), changes or {})
+    if entry.offline:
+        problems: dict[str, str | None] = {"a stream runs": f"{method} {CANNOT_STREAM}"}
+    else:
+        problems = _problems(entry, config, chosen_device, updates, long_steps)
+    outcomes = [{"name": name, "passed": problem is None, "problem": problem} for name, problem in problems.items()]
+    return {"method": method, "preset": preset, "passed": not any(problems.values()), "checks": outcomes}
+
+
+def _problems(entry: Entry, config: Any, device: torch.device, updates: int, long_steps: int) -> dict[str, str | None]:
+    split = load_split(find_dataset("demo"))
     videos = [video.read(slice(VIDEO_STEPS - 20 * index)) for index, video in enumerate(split.test[:VIDEOS])]
     problems: dict[str, str | None] = {}
     for attempt in range(ATTEMPTS):
-        model = briefly_trained(entry, config, split, chosen_device, updates * 4**attempt).compute_in(torch.float64)
+        model = briefly_trained(entry, config, split, device, updates * 4**attempt).compute_in(torch.float64)
         try:
             checks = Checks(model, videos, split.test[0].clock.rate_hz, long_steps)
         except Exception as error:
@@ -57,8 +67,7 @@ def audit(
                 except Exception as error:  # a method that crashes has failed the check
                     problems[name] = _describe(error)
             break
-    outcomes = [{"name": name, "passed": problem is None, "problem": problem} for name, problem in problems.items()]
-    return {"method": method, "preset": preset, "passed": not any(problems.values()), "checks": outcomes}
+    return problems
 
 
 def briefly_trained(entry: Entry, config: Any, split: Split, device: torch.device, max_updates: int) -> Model:

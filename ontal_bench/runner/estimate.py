@@ -3,7 +3,7 @@
 from ontal_bench.runner.fitting import training_set, untrained_model
 from ontal_bench.runner.hardware import choose_device, choose_dtype
 from ontal_bench.runner.reproduce import Work
-from ontal_bench.runner.speed import seconds_per_update, timed
+from ontal_bench.runner.speed import replayer, seconds_per_update, timed
 from ontal_bench.runner.weights import WEIGHTS_FILE
 
 TRIAL_S = 0.15
@@ -20,9 +20,9 @@ class Estimator:
         if job.out not in self._costs:
             recipe, device = job.recipe, choose_device(group[0].device)
             model, video = untrained_model(recipe.entry, recipe.config, job.split, seed=0).to(device), job.split.test[0]
-            stream = model.compute_in(choose_dtype(recipe.precision)).open_stream(video.clock.rate_hz)
+            replay = replayer(model.compute_in(choose_dtype(recipe.precision)), video.clock.rate_hz)
             features = video.read(slice(model.replay_steps))
-            step_s = timed(lambda: stream.replay(features), TRIAL_S, device, min_calls=1).mean() / len(features)
+            step_s = timed(lambda: replay(features), TRIAL_S, device, min_calls=1).mean() / len(features)
             data = training_set(model.compute_in(choose_dtype("fp32")), job.split)
             stage, update_s = seconds_per_update(model, data, TRIAL_S, recipe.precision)
             self._costs[job.out] = stage.updates * update_s, float(step_s)

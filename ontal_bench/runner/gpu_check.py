@@ -11,9 +11,9 @@ import torch
 from ontal_bench.datasets.catalog import find_dataset
 from ontal_bench.datasets.dataset import Split
 from ontal_bench.datasets.splits import load_split
-from ontal_bench.harness.checks import Checks, difference
+from ontal_bench.harness.checks import Checks, Features, difference
+from ontal_bench.harness.detection import detect
 from ontal_bench.harness.model import Model
-from ontal_bench.harness.stream import detect
 from ontal_bench.methods.catalog import listings
 from ontal_bench.methods.registry import find_method
 from ontal_bench.progress import note
@@ -67,15 +67,9 @@ def _against_cpu(name: str, split: Split, device: torch.device) -> dict[str, Any
         return deepcopy(trained).to(where).compute_in(dtype)
 
     features = [video.read(slice(200)) for video in videos[:2]]
-    on_cpu, on_gpu = (
-        Checks(copy_on(where, torch.float64), features, videos[0].clock.rate_hz, 0) for where in ("cpu", device)
-    )
-    problem = (
-        on_cpu.emits()
-        or difference(sum(on_cpu.logs, []), sum(on_gpu.logs, []), "the GPU")  # noqa: RUF017 (two short lists)
-        or on_gpu.replay_equals_stepping()
-        or on_gpu.streams_are_independent()
-    )
+    on_cpu, on_gpu = (copy_on(where, torch.float64) for where in ("cpu", device))
+    compare = _compare_videos if entry.offline else _compare_streams
+    problem = compare(on_cpu, on_gpu, features, videos[0].clock.rate_hz)
     variants = {
         "cpu_fp32": ("cpu", torch.float32),
         "gpu_fp32": (device, torch.float32),
@@ -83,3 +77,18 @@ def _against_cpu(name: str, split: Split, device: torch.device) -> dict[str, Any
     }
     maps = {key: scorer.score(detect(copy_on(*how), videos)).result["average_map"] for key, how in variants.items()}  # type: ignore[arg-type]
     return {"problem": problem, "demo_map": maps}
+
+
+def _compare_streams(on_cpu: Model, on_gpu: Model, videos: list[Features], rate_hz: float) -> str | None:
+    cpu, gpu = (Checks(model, videos, rate_hz, 0) for model in (on_cpu, on_gpu))
+    return (
+        cpu.emits()
+        or difference(sum(cpu.logs, []), sum(gpu.logs, []), "the GPU")  # noqa: RUF017 (two short lists)
+        or gpu.replay_equals_stepping()
+        or gpu.streams_are_independent()
+    )
+
+
+def _compare_videos(on_cpu: Model, on_gpu: Model, videos: list[Features], rate_hz: float) -> str | None:
+    cpu, gpu = ([found for video in videos for found in model.localize(video, rate_hz)] for model in (on_cpu, on_gpu))
+    return difference(cpu, gpu, "the GPU") if cpu else "nothing was detected"

@@ -15,8 +15,8 @@ from ontal_bench.datasets.dataset import Split
 from ontal_bench.errors import UserError, some
 from ontal_bench.files.predictions import to_document
 from ontal_bench.files.text import read_json
+from ontal_bench.harness.detection import detect
 from ontal_bench.harness.model import Model
-from ontal_bench.harness.stream import detect
 from ontal_bench.methods.registry import Entry
 from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.progress import note

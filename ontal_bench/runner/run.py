@@ -1,6 +1,5 @@
 """`ontal-bench run`: check everything, then train, stream and score each fold and seed."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,9 @@ from ontal_bench.results.summary import summarize
 from ontal_bench.runner.hardware import choose_device, choose_dtype
 from ontal_bench.runner.job import Job, Recipe
 from ontal_bench.runner.weights import Checkpoint, read_checkpoint
+from ontal_bench.storage import PathLike
 from ontal_bench.training import processes
 
-PathLike = str | os.PathLike[str]
 RUNS = Path("runs")
 
 

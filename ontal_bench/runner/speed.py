@@ -1,10 +1,10 @@
 """`ontal-bench speed`: what a method costs, measured on random weights and generated features."""
 
 import gc
-import os
 import sys
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import count, cycle, islice
 from typing import Any
 
@@ -25,6 +25,7 @@ from ontal_bench.methods.registry import find_method
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
 from ontal_bench.runner.backbone import FLOW_CHANNELS, FRAME_SIZE, RGB_CHANNELS, resnet50
 from ontal_bench.runner.hardware import choose_device, choose_dtype, describe_hardware
+from ontal_bench.storage import PathLike
 from ontal_bench.training.updater import Updater, repeatable, seed_everything
 
 FORMAT_VERSION = 1
@@ -36,7 +37,7 @@ CALLS_TO_WARM_A_GPU = 20  # by then the CUDA graphs are recorded
 
 def measure_speed(
     method: str,
-    dataset: str | os.PathLike[str],
+    dataset: PathLike,
     *,
     preset: str | None = None,
     changes: Mapping[str, Any] | None = None,
@@ -51,6 +52,8 @@ def measure_speed(
     if not (0 < seconds <= 3600 and 1 <= streams <= 4096):
         raise UserError("--seconds must be above 0 and at most 3600, and --streams from 1 to 4096.")
     entry, definition = find_method(method), find_dataset(dataset)
+    if with_backbone and entry.offline:
+        raise UserError(f"--with-backbone times a live step, and {method} is offline. Leave it out.")
     chosen_device, dtype, preset = (
         choose_device(device),
         choose_dtype(precision),
@@ -90,8 +93,11 @@ def measure_speed(
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "parameters_by_module": _parameters_by_module(model.method),
         "gflop_per_step": gflop_per_step,
-        **_streaming(model, features, rate_hz, seconds, streams),
     }
+    if model.offline:
+        report |= _offline(model, features, rate_hz, seconds)
+    else:
+        report |= _streaming(model, features, rate_hz, seconds, streams)
     if with_backbone:
         modalities = 2 if definition.name.startswith("thumos14") and task.feature_width > 2048 else 1
         report["with_backbone_ms"] = _with_backbone(model, features, rate_hz, seconds, modalities, dtype)
@@ -115,17 +121,33 @@ def timed(work: Callable[[], object], seconds: float, device: torch.device, min_
     return np.diff(times)
 
 
+def replayer(model: Model, rate_hz: float) -> Callable[[np.ndarray], object]:
+    """What takes recorded features: the next batch of a stream or, offline, a whole video."""
+    return partial(model.localize, rate_hz=rate_hz) if model.offline else model.open_stream(rate_hz).replay
+
+
 def count_gflop_per_step(model: Model, rate_hz: float) -> float:
     """Of the matrix products in replay. Fused kernels are switched off, since the counter cannot see into them."""
-    features = np.random.default_rng(0).standard_normal((COUNTED_STEPS, model.method.task.feature_width))
-    stream, was_enabled = model.requires_grad_(False).open_stream(rate_hz), torch.backends.mkldnn.enabled
+    steps = VIDEO_STEPS if model.offline else COUNTED_STEPS
+    features = np.random.default_rng(0).standard_normal((steps, model.method.task.feature_width))
+    replay, was_enabled = replayer(model.requires_grad_(False), rate_hz), torch.backends.mkldnn.enabled
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
     try:
         with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-            stream.replay(features)
+            replay(features)
     finally:
         torch.backends.mkldnn.enabled = was_enabled
-    return counter.get_total_flops() / COUNTED_STEPS / 1e9
+    return counter.get_total_flops() / steps / 1e9
+
+
+def _offline(model: Model, features: np.ndarray, rate_hz: float, seconds: float) -> dict[str, Any]:
+    video_s = timed(lambda: model.localize(features, rate_hz), seconds, model.device)
+    return {
+        "live_step_ms": None,
+        "many_streams": None,
+        "replay_steps_per_s": len(features) / float(video_s.mean()),
+        "peak_memory_mib": _peak_memory_mib(model.device),
+    }
 
 
 def _streaming(model: Model, features: np.ndarray, rate_hz: float, seconds: float, streams: int) -> dict[str, Any]:
@@ -167,7 +189,7 @@ def _with_backbone(
 
         return 1000 * float(np.median(timed(step, seconds, model.device)))
 
-    frames = model.method.window_steps
+    frames = model.require_online().window_steps
     return {
         "backbones": modalities,
         "segment_frames": frames,

@@ -1,6 +1,5 @@
 """`ontal-bench extract`, and streaming a video file through a trained model."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -16,12 +15,11 @@ from ontal_bench.harness.model import Model
 from ontal_bench.harness.stream import Emission
 from ontal_bench.progress import progress
 from ontal_bench.runner.hardware import choose_device
-from ontal_bench.storage import atomic, exclusive, write_json
+from ontal_bench.storage import PathLike, atomic, exclusive, write_json
 
 if TYPE_CHECKING:
     from ontal_bench.video.backbone import Backbone
 
-PathLike = str | os.PathLike[str]
 VIDEO_SUFFIXES = {".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ts", ".webm", ".wmv"}
 MAX_RATE_HZ = 240
 
@@ -71,6 +69,7 @@ def extract(
 
 def stream_video(model: Model, video: PathLike) -> Iterator[Emission]:
     """Decode a video, and yield each instance as it is committed. The model must come from extracted features."""
+    model.require_online()
     if model.backbone is None:
         raise UserError("This model was not trained on features from `ontal-bench extract`, so it needs --features.")
     [file], stream = _video_files([Path(video)])[:1], model.open_stream()

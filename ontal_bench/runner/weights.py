@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +21,7 @@ from ontal_bench.methods.interface import Task
 from ontal_bench.methods.registry import Entry, find_method, flatten
 from ontal_bench.methods.settings import MethodConfig, Settings
 from ontal_bench.runner.hardware import choose_device, choose_dtype
-from ontal_bench.storage import atomic, require_format
+from ontal_bench.storage import PathLike, atomic, require_format
 
 FORMAT_VERSION = 1
 WEIGHTS_FILE = "weights.safetensors"
@@ -157,7 +156,7 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 
 
 def load_model(
-    checkpoint: str | os.PathLike[str],
+    checkpoint: PathLike,
     method: str | None = None,
     *,
     changes: Mapping[str, Any] | None = None,

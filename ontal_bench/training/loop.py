@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ontal_bench.errors import UserError
-from ontal_bench.methods.interface import Method
+from ontal_bench.methods.interface import Trainable
 from ontal_bench.methods.training_set import TrainingSet
 from ontal_bench.progress import note, progress
 from ontal_bench.storage import atomic, require_format
@@ -59,7 +59,12 @@ class LossLog:
 
 
 def train(
-    method: Method, data: TrainingSet, folder: Path, seed: int, bfloat16: bool = False, max_updates: int | None = None
+    method: Trainable,
+    data: TrainingSet,
+    folder: Path,
+    seed: int,
+    bfloat16: bool = False,
+    max_updates: int | None = None,
 ) -> float:
     """Train in place, keeping losses and the resume file in `folder`. Returns the seconds spent in all."""
     saved = _read_resume_file(folder / RESUME_FILE)
@@ -84,7 +89,7 @@ def train(
 
 
 def _train_stage(
-    method: Method,
+    method: Trainable,
     updater: Updater,
     key: tuple[int, int],
     folder: Path,

@@ -1,5 +1,6 @@
 """One optimiser step of a stage, and the seeding that makes it repeat."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -46,15 +47,17 @@ class Updater:
         scales = {
             id(weight): scale for part, scale in stage.learning_rate_scales.items() for weight in part.parameters()
         }
+        by_setting = defaultdict[tuple[float, float], list[Tensor]](list)
+        for weight in self.parameters:
+            decay = settings.weight_decay if settings.decay_vectors or weight.ndim > 1 else 0
+            by_setting[scales.get(id(weight), 1), decay].append(weight)
         groups = [
-            {"params": [weight for weight in self.parameters if scales.get(id(weight), 1) == scale], "scale": scale}
-            for scale in sorted({1, *scales.values()})
+            {"params": by_setting[scale, decay], "scale": scale, "weight_decay": decay}
+            for scale, decay in sorted({(1, settings.weight_decay), *by_setting})
         ]
         optimizer = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
         self.on_gpu = self.parameters[0].is_cuda
-        self.optimizer = optimizer(
-            groups, betas=settings.betas, weight_decay=settings.weight_decay, fused=True, capturable=self.on_gpu
-        )
+        self.optimizer = optimizer(groups, betas=settings.betas, fused=True, capturable=self.on_gpu)
         self._fit_groups_to_device()
         self._step: Graphed | None = None
         self.averages = [weight.detach().clone() for weight in self.parameters] if settings.average_decay else []

@@ -1,12 +1,13 @@
 title: Comparison of methods
 measured_on: {thumos14-actionness: {}, 50salads: {}, gtea: {}}
 rows:
+  # These four rest on outside proposals or classifiers.
   - {name: "G-TAD (offline)"}
   - {name: "ContextLoc (offline)"}
   - {name: "P-GCN (offline)"}
   - {name: "MUSES (offline)"}
-  - {name: "ActionFormer (offline)"}
-  - {name: "TriDet (offline)"}
+  - {name: "ActionFormer (offline)", method: actionformer}
+  - {name: "TriDet (offline)", method: tridet}
   - {name: "Threshold baseline", method: oad-threshold}
   - {name: "TeSTra", method: testra}
   - {name: "MAT", method: mat}

@@ -1,0 +1,23 @@
+# The released THUMOS14 settings.
+model:
+  width: 512
+  feedforward_width: 768
+  full_rate_blocks: 2
+  levels: 6
+  drop_path: 0.1
+  initial_gain: 1.0e-4
+  wide_kernel_steps: 11
+  initial_sigma: 0
+  bins: 16
+crops: {max_steps: 2304, min_share: 0.9, min_instance_share: 0.5, noise_sigma: 5.0e-4}
+loss: {center_radius: 1.5, iou_power: 0.2}
+training:
+  epochs: 40
+  warmup_fraction: 0.5
+  batch_size: 2
+  learning_rate: 1.0e-4
+  weight_decay: 0.025
+  decay_vectors: false
+  clip_norm: 1
+  average_decay: 0.999
+decoding: {score_threshold: 0.001, nms_sigma: 0.5, candidates_per_level: 2000, max_detections: 2000}

@@ -1,0 +1,42 @@
+"""Where the points of a pyramid lie: in time, and in the rows of the network's outputs."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ontal_bench.methods.training_set import Indices
+
+
+class Picks(NamedTuple):
+    """Points, each with a class, whose boundaries are wanted. All are (count,)."""
+
+    row: Tensor  # counted through all clips of the batch
+    level: Tensor
+    label: Tensor
+    rows_to_gap_before: Tensor
+    rows_to_gap_after: Tensor
+
+
+class Grid:
+    """Point i of level l lies on the middle of step i * 2^l.
+
+    A clip's outputs hold level after level, with a gap of one zero row around each. The heads then run once
+    on all levels, and their kernels of 3 cannot reach from one into the next.
+    """
+
+    def __init__(self, steps: int, levels: int) -> None:
+        self.strides = 2 ** np.arange(levels)
+        self.padded_steps = int(steps + -steps % self.strides[-1])
+        self.points = self.padded_steps // self.strides
+        self.first_rows = (self.points + 1).cumsum() - self.points
+        self.rows = int(self.points.sum()) + levels + 1
+
+    def position(self, level: Indices, point: Indices) -> NDArray[np.float64]:
+        return point * self.strides[level] + 0.5
+
+    def picks(self, clip: Indices | int, level: Indices, point: Indices, label: Indices) -> Indices:
+        """The fields of `Picks`, (5, count)."""
+        row = clip * self.rows + self.first_rows[level] + point
+        return np.stack([row, level, label, point + 1, self.points[level] - point])
