@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ontal_bench.runner.videos import stream_video as stream_video
     from ontal_bench.runner.weights import load_model as load_model
 
-__version__ = "0.2.0"
+__version__ = "0.1.0"
 
 _MODULES = {
     **dict.fromkeys(["Instance", "Method", "OfflineMethod", "Stage", "Stream"], "methods.interface"),

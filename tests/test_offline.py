@@ -190,6 +190,16 @@ def test_is_scored_like_any_method_but_never_streams(method, cli, own_dataset):
     assert audited.code == 1 and "offline" in audited.out
 
 
+def test_a_video_past_the_limit_is_refused_before_training(cli, own_dataset, monkeypatch):
+    model = load_model(run("tridet", own_dataset, changes=TINY, out="trained")["folds"][0]["folder"])
+    monkeypatch.setattr("ontal_bench.methods.offline.method.MAX_STEPS_TIMES_WIDTH", 59 * TINY["model.width"])
+    cli("run", "--method", "tridet", "--dataset", own_dataset, *as_options(TINY)).assert_refused("v6", "at most 59")
+    assert not list(Path("runs").rglob("losses-*"))
+    model.localize(np.zeros((59, 6)))
+    with pytest.raises(UserError, match="60 steps"):
+        model.localize(np.zeros((60, 6)))
+
+
 def test_speed_and_gpu_check_take_an_offline_method(cli, monkeypatch):
     options = ["speed", "--method", "tridet", "--dataset", "demo", "--seconds", 0.01]
     speed = cli(*options, "--json").json

@@ -10,7 +10,13 @@ from ontal_bench.harness.stream import Emission, replay_video
 from ontal_bench.progress import progress
 
 
+def refuse_too_long(model: Model, videos: Sequence[Video]) -> None:
+    for video in videos:
+        model.refuse_too_long(video.num_steps, f"Video {video.name!r}")
+
+
 def detect(model: Model, videos: Sequence[Video]) -> Detections:
+    refuse_too_long(model, videos)
     rows = []
     with progress("Localizing" if model.offline else "Streaming", sum(video.num_steps for video in videos)) as advance:
         for video in videos:

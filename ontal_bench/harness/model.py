@@ -57,6 +57,14 @@ class Model(nn.Module):
             raise UserError(f"{type(self.method).__name__} {CANNOT_STREAM}")
         return self.method
 
+    def refuse_too_long(self, steps: int, place: str) -> None:
+        """A stream may have any length."""
+        if isinstance(self.method, OfflineMethod) and steps > (limit := self.method.max_steps or steps):
+            raise UserError(
+                f"{place} has {steps:,} steps, and this offline model holds at most {limit:,} in memory. "
+                "Cut it into parts, or use an online method."
+            )
+
     @property
     def replay_steps(self) -> int:
         """Steps per batch in replay: enough to fill the hardware, and on a CPU few enough for its caches."""
@@ -105,7 +113,8 @@ class Model(nn.Module):
             raise UserError(f"{type(self.method).__name__} is online. Use `open_stream`, and `replay` the features.")
         if self.training:
             self.eval()
-        prepared = self.accept(features, "The video")
+        self.refuse_too_long(len(array := check_shape(np.asarray(features), "The video")), "The video")
+        prepared = self.accept(array, "The video")
         last_step = len(prepared) - 1
         instances = self.method.localize(prepared, clock.rate_hz) if len(prepared) else []
         found, end_s = (self.in_seconds(one, clock, last_step) for one in instances), clock.complete_s(last_step)

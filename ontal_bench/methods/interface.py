@@ -163,6 +163,11 @@ class Method(Trainable):
 class OfflineMethod(Trainable):
     """A reference that sees the whole video. It opens no stream, and its results have no emission times."""
 
+    @property
+    def max_steps(self) -> int | None:
+        """A longer video is refused, where it would otherwise exhaust the memory."""
+        return None
+
     @abstractmethod
     def localize(self, features: Tensor, rate_hz: float) -> list[Instance]:
         """All instances in a video, (steps, width), of at least one step."""

@@ -15,7 +15,7 @@ from ontal_bench.datasets.dataset import Split
 from ontal_bench.errors import UserError, some
 from ontal_bench.files.predictions import to_document
 from ontal_bench.files.text import read_json
-from ontal_bench.harness.detection import detect
+from ontal_bench.harness.detection import detect, refuse_too_long
 from ontal_bench.harness.model import Model
 from ontal_bench.methods.registry import Entry
 from ontal_bench.methods.settings import MethodConfig
@@ -166,6 +166,7 @@ class Job:
                 "The paper preset is sized for a GPU and can take days or weeks on a CPU. --preset small takes minutes."
             )
         model = untrained_model(recipe.entry, recipe.config, split, seed).to(recipe.device)
+        refuse_too_long(model, split.test)
         seconds = train(model.method, training_set(model, split), self.folder, seed, recipe.precision == "bf16")
         provenance = Provenance(
             method=recipe.entry.name,

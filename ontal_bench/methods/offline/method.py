@@ -17,11 +17,16 @@ from ontal_bench.methods.parts.soft_nms import soft_nms
 from ontal_bench.methods.training_set import Indices, TrainingSet
 
 MIN_LENGTH_STEPS = 0.05
+MAX_STEPS_TIMES_WIDTH = 2**26  # each takes 50 to 100 bytes
 
 
 class PyramidMethod(OfflineMethod):
     config: PyramidConfig
     network: Pyramid
+
+    @property
+    def max_steps(self) -> int:
+        return MAX_STEPS_TIMES_WIDTH // self.config.model.width
 
     def stages(self, data: TrainingSet) -> Iterator[Stage]:
         objective = PyramidObjective(self.network, self.config, data)
