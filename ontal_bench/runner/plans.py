@@ -14,8 +14,8 @@ from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.storage import RESOURCES, read_definition
 
 FOLDER = RESOURCES / "protocols" / "tables"
-# Plain MATR is the row that every ablation is read against, so there it has several seeds to show the noise.
-BASE_METHOD, ABLATION_DATASET, BASE_SEEDS = "matr", "thumos14-actionness", (0, 1, 2)
+# Plain MATR is the row that every ablation is read against, so there it has several seeds in every table.
+BASE_METHOD, ABLATION_DATASET, BASE_SEEDS = "matr", "thumos14-actionness", 3
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class TableDefinition:
     name: str
     title: str
     rows: list[Row]
-    measured_on: dict[str, dict[str, Any]]  # dataset -> optionally the one `fold`, and the `rows`
+    measured_on: dict[str, dict[str, Any]]  # dataset -> optionally the one `fold`, the `rows`, and a count of `seeds`
     timed: bool = False
     parameters_of: list[str] | None = None  # the modules that the parameter column counts; by default all
 
@@ -100,8 +100,8 @@ def plan(
                 if dataset is None and row.name not in scope.get("rows", [row.name]):
                     continue
                 variant = variant_of(row.method, chosen, definition.name, row.changes)
-                seeds = BASE_SEEDS if (variant.name, name) == (BASE_METHOD, ABLATION_DATASET) else (0,)
-                runs = [PlannedRun(variant, definition, number, seed) for number in folds for seed in seeds]
+                seeds = BASE_SEEDS if (variant.name, name) == (BASE_METHOD, ABLATION_DATASET) else scope.get("seeds", 1)
+                runs = [PlannedRun(variant, definition, number, seed) for number in folds for seed in range(seeds)]
             rows.append((row, runs))
         plans.append(Plan(table, definition, chosen, rows))
     return plans
