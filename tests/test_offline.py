@@ -137,9 +137,9 @@ def test_targets_follow_the_features_through_cropping_and_stretching(max_steps):
     data = TrainingSet([video], 5, built.config.data, torch.from_numpy)
     objective, checked = PyramidObjective(built.network, built.config, data), 0
     for update in range(30):
-        features, inside, picks, distances, share = objective(update, np.random.default_rng(update)).inputs
+        features, inside, picks, distances, share, *_ = objective(update, np.random.default_rng(update)).inputs
         grid = Grid(features.shape[1], 4)
-        for (row, level, label, *_), (before, after) in zip(picks.T[share > 0].tolist(), distances, strict=False):
+        for (row, level, label, *_), (before, after) in zip(picks[share > 0].tolist(), distances, strict=False):
             clip, row = divmod(row, grid.rows)
             positions = features[clip, inside[clip, :, 0] > 0, 0].numpy()
             pace, first = np.polyfit(np.arange(len(positions)) + 0.5, positions, 1)
@@ -148,6 +148,29 @@ def test_targets_follow_the_features_through_cropping_and_stretching(max_steps):
             np.testing.assert_allclose(found, instances[label, :2], atol=0.6)
             checked += 1
     assert checked > 50
+
+
+@BOTH
+def test_rows_far_from_the_positives_do_not_matter_to_their_boundaries(method):
+    built, instances = scrambled(method), np.array([[0, 4, 0], [150, 165, 1], [152, 230, 2], [396, 400, 0]], float)
+    source = np.random.default_rng(0).standard_normal((400, 5))
+    data = TrainingSet([TrainingVideo(400, 1, instances, source.__getitem__)], 5, built.config.data, torch.from_numpy)
+    objective = PyramidObjective(built.network, built.config, data)
+    for update in range(5):
+        features, inside, fields, _, share, near_rows, row = objective(update, np.random.default_rng(update)).inputs
+        points, picks = built.network(features.double(), inside.double()), Picks(*fields[share > 0].T)
+        from_near = built.network.boundaries(*points.only(near_rows), picks._replace(row=row[share > 0]))
+        torch.testing.assert_close(from_near, built.network.boundaries(*points, picks))
+        assert len(from_near) and len(near_rows) < points.inside.numel() / 2
+
+
+@BOTH
+def test_a_batch_without_instances_trains_the_scores_down(method):
+    built, video = scrambled(method).float(), TrainingVideo(9, 1, np.zeros((0, 3)), np.ones((9, 5), "f").__getitem__)
+    stage = next(built.requires_grad_().stages(TrainingSet([video], 5, built.config.data, torch.from_numpy)))
+    updater = Updater(stage)
+    first, *_, last = (updater(update, np.random.default_rng(0)) for update in range(3))
+    assert last["boundary"] == 0 and 0 < last["class"] < first["class"]
 
 
 def test_vectors_can_be_spared_from_weight_decay():

@@ -91,7 +91,7 @@ def _caption(plan: Plan, paper_dataset: str, comparable: bool, hardware: set[str
     if not all(runs for _, runs in plan.rows):
         caption += (
             " A row marked published only has no implementation here;"
-            " `ontal-bench leaderboard add` scores its prediction file."
+            " its prediction file can be added to a leaderboard."
         )
     if hardware:
         caption += (

@@ -40,13 +40,12 @@ class ConvolutionStack(nn.Module):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.rounds = nn.ModuleList(
-            nn.Sequential(Convolution(count, width), nn.LayerNorm(width), nn.ReLU(inplace=True))
-            for count in (inputs, width)
+            nn.Sequential(Convolution(count, width), nn.LayerNorm(width)) for count in (inputs, width)
         )
 
     def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:
         for layers in self.rounds:
-            tokens = layers(tokens) * inside
+            tokens = layers(tokens).mul_(inside).relu_()
         return tokens
 
 

@@ -1,6 +1,6 @@
 """Training on crops of the videos: which points are positive, and the losses."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +18,6 @@ FOCAL_ALPHA, FOCAL_GAMMA = 0.25, 2
 POSITIVES_MOMENTUM = 0.9
 MIN_REACH_STRIDES, MAX_REACH_STRIDES = 2, 4  # of a positive's farther boundary; the outer levels have one limit
 TIE_STEPS = 1e-3
-MIN_PADDED_POSITIVES = 256
 
 
 class Positives(NamedTuple):
@@ -79,21 +78,22 @@ class PyramidObjective:
         instances[(np.diff(instances[..., :2]) < crops.min_instance_share * np.diff(uncut))[..., 0]] = np.nan
         picks, distances, share = find_positives(instances, grid, self.config.loss.center_radius)
 
-        # A power of two, for few shapes. The added picks have no share, and so no loss.
-        added = (0, max(MIN_PADDED_POSITIVES, 2 ** len(share).bit_length()) - len(share))
-        targets = np.pad(picks, [(0, 0), added]), np.pad(distances, [added, (0, 0)]), np.pad(share, added)
+        # Boundaries are learned at positives alone, so their heads need only the rows near those.
+        reach = self.network.boundaries.reach_rows
+        near_rows = np.unique((picks[0, :, None] + np.arange(-reach, reach + 1)).clip(0, len(videos) * grid.rows - 1))
+        targets = map(_padded, (picks.T, distances, share, near_rows, near_rows.searchsorted(picks[0])))
         features, mask = data.read_augmented(videos, steps, rng), data.tensor(inside[..., None].astype(np.float32))
         return Deferred(self.losses, [features, mask, *map(data.tensor, targets)])
 
-    def losses(
-        self, features: Tensor, inside: Tensor, pick_fields: Tensor, distances: Tensor, share: Tensor
-    ) -> dict[str, Tensor]:
-        network, picks, is_positive = self.network, Picks(*pick_fields), (share > 0).to(share.dtype)
+    def losses(self, features: Tensor, inside: Tensor, *targets: Tensor) -> dict[str, Tensor]:
+        pick_fields, distances, share, near_rows, row_among_near = targets
+        network, picks, is_positive = self.network, Picks(*pick_fields.T), (share > 0).to(share.dtype)
         if self.config.crops.noise_sigma:
             features = features.addcmul(torch.randn_like(features), inside, value=self.config.crops.noise_sigma)
         points = network(features, inside)
         logits = network.classes(*points)
-        predicted, truth = map(_around_point, (network.boundaries(*points, picks), distances))
+        predicted = _around_point(network.boundaries(*points.only(near_rows), picks._replace(row=row_among_near)))
+        truth = _around_point(distances)
 
         cells = picks.row * logits.shape[1] + picks.label
         labels = logits.new_zeros(logits.numel()).index_add(0, cells, is_positive).view_as(logits)
@@ -104,6 +104,12 @@ class PyramidObjective:
 
         network.mean_positives.lerp_(share.sum().clamp(min=1), 1 - POSITIVES_MOMENTUM)
         return {"class": class_loss / network.mean_positives, "boundary": boundary_loss.sum() / network.mean_positives}
+
+
+def _padded(rows: NDArray[Any]) -> NDArray[Any]:
+    """With zeros up to one of a few lengths, so that shapes recur. An added pick has no share, and so no loss."""
+    unit = max(64, 2 ** len(rows).bit_length() // 4)
+    return np.pad(rows, [(0, unit - len(rows) % unit), *[(0, 0)] * (rows.ndim - 1)])
 
 
 def _around_point(distances: Tensor) -> Tensor:

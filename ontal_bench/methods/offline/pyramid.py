@@ -17,6 +17,7 @@ from ontal_bench.methods.parts.layers import at_least_float32
 
 PRIOR_PROBABILITY = 0.01
 INITIAL_POSITIVES = 100.0
+HEAD_REACH_ROWS = 3  # three kernels of 3
 
 
 class Head(nn.Module):
@@ -34,6 +35,7 @@ class Head(nn.Module):
 
 class BoundaryHead(nn.Module, ABC):
     per_class: bool  # whether each class of a point has boundaries of its own
+    reach_rows: int = HEAD_REACH_ROWS  # a pick's boundaries depend on no row farther away
 
     def __init__(self, settings: PyramidSettings, outputs_per_side: int) -> None:
         super().__init__()
@@ -55,6 +57,10 @@ class Points(NamedTuple):
 
     tokens: Tensor  # (clips, rows, width)
     inside: Tensor  # (clips, rows, 1)
+
+    def only(self, rows: Tensor) -> "Points":
+        """Some rows of the batch, as one clip."""
+        return Points(*(part.flatten(0, 1).index_select(0, rows)[None] for part in self))
 
 
 class Pyramid(nn.Module):

@@ -97,6 +97,7 @@ class TridentHead(BoundaryHead):
 
     def __init__(self, settings: TriDetSettings, num_classes: int) -> None:
         super().__init__(settings, settings.bins + 1)
+        self.reach_rows += settings.bins
         self.starts, self.ends = (Head(settings.width, num_classes, scores_classes=True) for _ in range(2))
 
     def forward(self, tokens: Tensor, inside: Tensor, picks: Picks) -> Tensor:
