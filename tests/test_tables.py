@@ -147,11 +147,8 @@ def test_a_submission_is_rescored_and_kept_apart(cli, tmp_path):
     cli(*add, "--name", NASTY, "--predictions", offline).assert_refused("already")
     assert cli(*add, "--name", "oracle", "--predictions", offline).code == 0
     sections = Path("boards/demo.md").read_text().split("### ")[1:]
-    assert [("matr" in text, "cmd" in text, "oracle" in text) for text in sections] == [
-        (True, False, False),
-        (False, True, False),
-        (False, False, True),
-    ]
+    names = ["matr", "tridet", "cmd", "oracle"]  # measured and submitted, each online and offline
+    assert [[name for name in names if name in text] for text in sections] == [[name] for name in names]
     assert cli("leaderboard", "--check", "--folder", "boards").code == 0
     Path("boards/demo.md").write_text("edited by hand")
     assert cli("leaderboard", "--check", "--folder", "boards").code == 1
