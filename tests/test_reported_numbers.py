@@ -70,7 +70,8 @@ ABLATIONS = {
 @pytest.mark.parametrize("row", [row for row in ABLATIONS.values() if row.changes], ids=lambda row: row.name)
 def test_every_ablation_passes_the_audit(row):
     changes = row.changes | {"decoding.score_threshold": 0}
-    assert audit(row.method, changes=changes, updates=20, long_steps=4096)["passed"]
+    outcome = audit(row.method, changes=changes, updates=20)  # at full length: the NMS takes 4,096 steps to fill
+    assert outcome["passed"], [check for check in outcome["checks"] if not check["passed"]]
 
 
 @pytest.mark.skipif(not os.environ.get("ONTAL_MATR_CHECKPOINT"), reason="needs ONTAL_MATR_CHECKPOINT and THUMOS14")
