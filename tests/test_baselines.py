@@ -43,6 +43,15 @@ def test_nms_over_a_video_equals_plain_nms(rows):
     assert nms.suppress_video(proposals) == nms.suppress(proposals)
 
 
+@given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 60), st.integers(-2, 40)), max_size=30))
+def test_a_commit_is_compared_with_all_earlier_ones_in_any_order_of_ends(rows):
+    nms, expected = OnlineNms(NmsSettings(), 1), []
+    proposals = [Instance(label, start, start + length, 1) for label, start, length in rows]
+    for proposal in proposals:
+        expected += [proposal] * all(len(nms.suppress([other, proposal])) == 2 for other in expected)
+    assert nms.commit(proposals, step=0) == expected
+
+
 @pytest.mark.parametrize("name", ["testra", "mat"])
 @torch.no_grad()
 def test_a_long_memory_stream_equals_the_training_network(name):

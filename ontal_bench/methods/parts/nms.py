@@ -29,7 +29,8 @@ class OnlineNms:
         self._max_iou, self._horizon_steps = settings.nms_iou, settings.horizon_steps
         self._min_score = settings.score_threshold
         self._min_union_steps = settings.min_union_s * rate_hz
-        self._emitted: defaultdict[int, deque[Instance]] = defaultdict(deque)
+        # By class: each instance, after the latest end of it and of all before it.
+        self._emitted: defaultdict[int, deque[tuple[float, Instance]]] = defaultdict(deque)
 
     def above_threshold(self, proposals: NDArray[np.floating], first_step: int) -> Iterable[tuple[int, list[Instance]]]:
         """Each step with its proposals that score high enough.
@@ -83,18 +84,26 @@ class OnlineNms:
         fresh = []
         for proposal in proposals:
             emitted = self._emitted[proposal.label]
-            while emitted and emitted[0].end_step < step - self._horizon_steps:
+            while emitted and emitted[0][1].end_step < step - self._horizon_steps:
                 emitted.popleft()
-            rivals: Iterable[Instance] = reversed(emitted)
+            rivals = _reaching(emitted, proposal.start_step)
             if outbid_factor is not None:
-                if self._overlaps(proposal, rivals, COPY_IOU):
+                if self._overlaps(proposal, _reaching(emitted, proposal.start_step), COPY_IOU):
                     continue
-                rivals = (other for other in reversed(emitted) if other.score * outbid_factor > proposal.score)
+                rivals = (other for other in rivals if other.score * outbid_factor > proposal.score)
             if not self._overlaps(proposal, rivals):
-                emitted.append(proposal)
+                emitted.append((max(emitted[-1][0], proposal.end_step) if emitted else proposal.end_step, proposal))
                 fresh.append(proposal)
         return fresh
 
     def commit_ended(self, proposals: Iterable[Instance], step: int) -> list[Instance]:
         """MATR's rule: a proposal that ends in the future waits, so that a better one can replace it."""
         return self.commit((p for p in self.suppress(proposals) if not p.end_step > step), step)
+
+
+def _reaching(emitted: deque[tuple[float, Instance]], start_step: float) -> Iterable[Instance]:
+    """Newest first, until no earlier one ends after `start_step`. A step's cost then does not grow with the history."""
+    for latest_end_step, instance in reversed(emitted):
+        if latest_end_step <= start_step:
+            return
+        yield instance
