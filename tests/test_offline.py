@@ -223,6 +223,13 @@ def test_a_video_past_the_limit_is_refused_before_training(cli, own_dataset, mon
         model.localize(np.zeros((60, 6)))
 
 
+@pytest.mark.parametrize(("method", "changes"), [("tridet", TINY), ("matr", TINY_MATR)])
+def test_a_datasets_rate_is_checked_online_and_offline(method, changes, own_dataset):
+    (own_dataset / "clock.json").write_text('{"rate_hz": 1e-7}')
+    with pytest.raises(UserError, match="The rate must be"):
+        run(method, own_dataset, changes=changes)
+
+
 def test_speed_and_gpu_check_take_an_offline_method(cli, monkeypatch):
     options = ["speed", "--method", "tridet", "--dataset", "demo", "--seconds", 0.01]
     speed = cli(*options, "--json").json

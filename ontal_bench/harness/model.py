@@ -12,10 +12,9 @@ from torch import Tensor, nn
 from ontal_bench.datasets.dataset import BackboneRecord, Clock
 from ontal_bench.errors import UserError
 from ontal_bench.files.features import check_shape, finite_float32
-from ontal_bench.harness.stream import ClockedStream
+from ontal_bench.harness.stream import ClockedStream, check_rate
 from ontal_bench.methods.interface import Instance, Method, OfflineMethod
 
-MIN_RATE_HZ, MAX_RATE_HZ = 1e-6, 1e6
 CANNOT_STREAM = (
     "is offline: it reads later features and suppresses duplicates over the whole video, so it cannot stream. "
     "Score it with `ontal-bench run`, or call `load_model(...).localize(features)`."
@@ -111,6 +110,7 @@ class Model(nn.Module):
     def localize_on(self, features: ArrayLike, clock: Clock) -> list[Detection]:
         if not isinstance(self.method, OfflineMethod):
             raise UserError(f"{type(self.method).__name__} is online. Use `open_stream`, and `replay` the features.")
+        check_rate(clock)
         if self.training:
             self.eval()
         self.refuse_too_long(len(array := check_shape(np.asarray(features), "The video")), "The video")
@@ -123,8 +123,4 @@ class Model(nn.Module):
     def _clock(self, rate_hz: float | None) -> Clock:
         if (rate_hz := self.rate_hz if rate_hz is None else rate_hz) is None:
             raise UserError("This checkpoint does not record a feature rate. Give --rate.")
-        if not MIN_RATE_HZ <= rate_hz <= MAX_RATE_HZ:
-            raise UserError(
-                f"The rate must be from {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g} features a second, not {rate_hz}."
-            )
         return Clock(rate_hz, self.clip_steps)

@@ -15,6 +15,15 @@ from ontal_bench.methods.interface import Instance
 if TYPE_CHECKING:
     from ontal_bench.harness.model import Model
 
+MIN_RATE_HZ, MAX_RATE_HZ = 1e-6, 1e6
+
+
+def check_rate(clock: Clock) -> None:
+    if not MIN_RATE_HZ <= clock.rate_hz <= MAX_RATE_HZ:
+        raise UserError(
+            f"The rate must be from {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g} features a second, not {clock.rate_hz}."
+        )
+
 
 class Emission(NamedTuple):
     """An entry of the log, with times in seconds."""
@@ -31,6 +40,7 @@ class ClockedStream:
 
     @torch.inference_mode()
     def __init__(self, model: "Model", clock: Clock) -> None:
+        check_rate(clock)
         self.model, self.clock = model.eval() if model.training else model, clock
         self.stream = model.require_online().open_stream(clock.rate_hz)
         self.steps_seen, self._finished = 0, False
