@@ -9,40 +9,40 @@ from typing import TYPE_CHECKING, Any
 from ontal_bench.errors import UserError
 
 if TYPE_CHECKING:
+    from ontal_bench.auditing.audit import audit as audit
+    from ontal_bench.experiments.run import run as run
+    from ontal_bench.experiments.weights import load_model as load_model
     from ontal_bench.harness.model import Detection as Detection
     from ontal_bench.harness.stream import Emission as Emission
     from ontal_bench.harness.stream import push_many as push_many
+    from ontal_bench.harness.video import stream_video as stream_video
     from ontal_bench.methods.interface import Instance as Instance
     from ontal_bench.methods.interface import Method as Method
     from ontal_bench.methods.interface import OfflineMethod as OfflineMethod
     from ontal_bench.methods.interface import Stage as Stage
     from ontal_bench.methods.interface import Stream as Stream
-    from ontal_bench.methods.registry import register as register
+    from ontal_bench.registry.entries import register as register
     from ontal_bench.report.page import write_report as write_report
-    from ontal_bench.results.scoring import evaluate as evaluate
-    from ontal_bench.runner.audit import audit as audit
-    from ontal_bench.runner.run import run as run
-    from ontal_bench.runner.speed import measure_speed as measure_speed
-    from ontal_bench.runner.videos import extract as extract
-    from ontal_bench.runner.videos import stream_video as stream_video
-    from ontal_bench.runner.weights import load_model as load_model
+    from ontal_bench.results.evaluation import evaluate as evaluate
+    from ontal_bench.speed.measure import measure_speed as measure_speed
+    from ontal_bench.video.extraction import extract as extract
 
 __version__ = "0.1.0"
 
 _MODULES = {
     **dict.fromkeys(["Instance", "Method", "OfflineMethod", "Stage", "Stream"], "methods.interface"),
-    "audit": "runner.audit",
-    "evaluate": "results.scoring",
-    "load_model": "runner.weights",
-    "measure_speed": "runner.speed",
+    "audit": "auditing.audit",
+    "evaluate": "results.evaluation",
+    "load_model": "experiments.weights",
+    "measure_speed": "speed.measure",
     "Detection": "harness.model",
     "Emission": "harness.stream",
-    "extract": "runner.videos",
-    "stream_video": "runner.videos",
+    "extract": "video.extraction",
+    "stream_video": "harness.video",
     "write_report": "report.page",
     "push_many": "harness.stream",
-    "register": "methods.registry",
-    "run": "runner.run",
+    "register": "registry.entries",
+    "run": "experiments.run",
 }
 __all__ = ["UserError"]
 __all__ += _MODULES

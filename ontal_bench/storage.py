@@ -73,12 +73,12 @@ def digest(value: object) -> str:
 
 
 def require_format(record: object, version: int, path: Path) -> dict[str, Any]:
-    """Return a stored record, or refuse one that this release cannot read."""
+    """Return a stored record, of format `version` or an earlier one. Refuse any other."""
     if not isinstance(record, dict) or "format_version" not in record:
         raise UserError(f"{path} was not written by ontal-bench: it has no format version.")
-    if record["format_version"] != version:
+    if record["format_version"] not in range(1, version + 1):
         raise UserError(
-            f"{path} has format version {record['format_version']}, and this release reads {version}. "
+            f"{path} has format version {record['format_version']}, and this release reads up to {version}. "
             "Upgrade ontal-bench."
         )
     return record

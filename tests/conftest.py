@@ -60,7 +60,7 @@ def own_dataset(tmp_path):
 @pytest.fixture
 def registry():
     """Undoes what a test registers."""
-    from ontal_bench.methods import engine
+    from ontal_bench.registry import engine
 
     before = engine.registered()
     yield

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 
 from ontal_bench.cli import main
-from ontal_bench.methods.registry import find_method, flatten
+from ontal_bench.registry.entries import find_method, flatten
 
 TINY_MATR = {
     "model.width": 16,

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from ontal_bench.methods.parts.assignment import assign_by_subsets, best_assignment
 from ontal_bench.methods.parts.linear import linear, linear_per_head
-from ontal_bench.runner import gpu_check
-from ontal_bench.runner.backbone import resnet50
+from ontal_bench.speed import gpu_check
+from ontal_bench.video.resnet import resnet50
 
 
 @pytest.mark.parametrize("size", [1, 2, 4, 10])

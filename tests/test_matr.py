@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ontal_bench.methods.interface import Stage, Task
-from ontal_bench.methods.matr.memory import EMPTY, StreamMemory, TrainingQueues, slot_ages
-from ontal_bench.methods.matr.objective import Objective, nearby_instances
 from ontal_bench.methods.parts.attention import Context, CrossAttention, LayerShape
-from ontal_bench.methods.registry import find_method
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
+from ontal_bench.models.matr.memory import EMPTY, StreamMemory, TrainingQueues, slot_ages
+from ontal_bench.models.matr.objective import Objective, nearby_instances
+from ontal_bench.registry.entries import find_method
 from ontal_bench.training.schedule import learning_rate
 
 MATR = find_method("matr")

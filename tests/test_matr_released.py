@@ -9,11 +9,11 @@ import torch
 
 from ontal_bench import load_model
 from ontal_bench.files.class_ids import THUMOS14_CLASSES
-from ontal_bench.methods.matr.heads import Outputs
-from ontal_bench.methods.matr.objective import Objective, loss_terms
-from ontal_bench.methods.matr.stream import propose
 from ontal_bench.methods.parts.nms import OnlineNms
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
+from ontal_bench.models.matr.heads import Outputs
+from ontal_bench.models.matr.objective import Objective, loss_terms
+from ontal_bench.models.matr.stream import propose
 
 VECTORS = Path(__file__).parent / "matr_vectors"
 FEATURES = np.load(VECTORS / "features.npy")

@@ -9,9 +9,9 @@ from safetensors.torch import load_file
 
 from ontal_bench import audit, run
 from ontal_bench.datasets.catalog import dataset_names, find_dataset
-from ontal_bench.methods.catalog import BUILT_IN, listings
 from ontal_bench.methods.interface import Task
-from ontal_bench.methods.registry import find_method
+from ontal_bench.registry.catalog import BUILT_IN, listings
+from ontal_bench.registry.entries import find_method
 from ontal_bench.training import loop
 
 METHODS = [listing.name for listing in listings() if listing.package == BUILT_IN]

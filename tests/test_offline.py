@@ -17,13 +17,13 @@ from torch.nn import functional as F
 from ontal_bench import Instance, OfflineMethod, UserError, load_model, register, run
 from ontal_bench.harness.model import Model
 from ontal_bench.methods.interface import Task
-from ontal_bench.methods.offline.actionformer import local_attention
-from ontal_bench.methods.offline.grid import Grid, Picks
-from ontal_bench.methods.offline.objective import PyramidObjective, find_positives
 from ontal_bench.methods.parts import soft_nms
-from ontal_bench.methods.registry import find_method
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
-from ontal_bench.runner import plans
+from ontal_bench.models.offline.actionformer import local_attention
+from ontal_bench.models.offline.grid import Grid, Picks
+from ontal_bench.models.offline.objective import PyramidObjective, find_positives
+from ontal_bench.registry.entries import find_method
+from ontal_bench.tables import plans
 from ontal_bench.training.updater import Updater
 
 BOTH = pytest.mark.parametrize("method", ["actionformer", "tridet"])
@@ -215,7 +215,7 @@ def test_is_scored_like_any_method_but_never_streams(method, cli, own_dataset):
 
 def test_a_video_past_the_limit_is_refused_before_training(cli, own_dataset, monkeypatch):
     model = load_model(run("tridet", own_dataset, changes=TINY, out="trained")["folds"][0]["folder"])
-    monkeypatch.setattr("ontal_bench.methods.offline.method.MAX_STEPS_TIMES_WIDTH", 59 * TINY["model.width"])
+    monkeypatch.setattr("ontal_bench.models.offline.method.MAX_STEPS_TIMES_WIDTH", 59 * TINY["model.width"])
     cli("run", "--method", "tridet", "--dataset", own_dataset, *as_options(TINY)).assert_refused("v6", "at most 59")
     assert not list(Path("runs").rglob("losses-*"))
     model.localize(np.zeros((59, 6)))
@@ -236,8 +236,8 @@ def test_speed_and_gpu_check_take_an_offline_method(cli, monkeypatch):
     assert speed["live_step_ms"] is None and speed["replay_steps_per_s"] > 0 and speed["gflop_per_step"] > 0
     assert "whole videos" in cli(*options, "--no-training").out
     cli(*options, "--with-backbone").assert_refused("offline")
-    monkeypatch.setattr("ontal_bench.runner.gpu_check.UPDATES", 5)
-    monkeypatch.setattr("ontal_bench.runner.gpu_check._timings", lambda _: ())
+    monkeypatch.setattr("ontal_bench.speed.gpu_check.UPDATES", 5)
+    monkeypatch.setattr("ontal_bench.speed.gpu_check._timings", lambda *_: ())
     assert cli("gpu-check", "--method", "tridet", "--device", "cpu", "--json").json["passed"]
 
 

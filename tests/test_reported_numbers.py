@@ -4,18 +4,17 @@ import os
 
 import pytest
 
-from ontal_bench import audit, run
+from ontal_bench import run
 from ontal_bench.datasets.catalog import find_dataset
 from ontal_bench.datasets.files import MissingFiles
 from ontal_bench.datasets.splits import load_test_annotations
 from ontal_bench.harness.model import Model
 from ontal_bench.methods.interface import Task
-from ontal_bench.methods.registry import find_method
+from ontal_bench.registry.entries import find_method
 from ontal_bench.results import store
 from ontal_bench.results.protocols import load_protocol
 from ontal_bench.results.scoring import Scorer
-from ontal_bench.runner.plans import load_table
-from ontal_bench.runner.speed import count_gflop_per_step
+from ontal_bench.speed.measure import count_gflop_per_step
 
 RECORDS = [
     (path, record) for kind in ("results", "submitted") for path, record in store.records_in(store.LEADERBOARDS / kind)
@@ -59,19 +58,6 @@ def test_operations_per_step_at_the_paper_size(method, gflop):
     entry = find_method(method)
     model = Model(entry.method(entry.preset_config("paper", "thumos14"), Task(4096, 20)), ["action"] * 20)
     assert count_gflop_per_step(model, 5) == pytest.approx(gflop, rel=1e-3)
-
-
-ABLATIONS = {
-    str(row.changes): row for table in ("2", "3", "4", "5", "6", "S1", "S3", "fig4") for row in load_table(table).rows
-}
-
-
-@pytest.mark.skipif(not os.environ.get("ONTAL_TEST_ABLATIONS"), reason="takes minutes; set ONTAL_TEST_ABLATIONS=1")
-@pytest.mark.parametrize("row", [row for row in ABLATIONS.values() if row.changes], ids=lambda row: row.name)
-def test_every_ablation_passes_the_audit(row):
-    changes = row.changes | {"decoding.score_threshold": 0}
-    outcome = audit(row.method, changes=changes, updates=20)  # at full length: the NMS takes 4,096 steps to fill
-    assert outcome["passed"], [check for check in outcome["checks"] if not check["passed"]]
 
 
 @pytest.mark.skipif(not os.environ.get("ONTAL_MATR_CHECKPOINT"), reason="needs ONTAL_MATR_CHECKPOINT and THUMOS14")

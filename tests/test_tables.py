@@ -1,4 +1,4 @@
-"""`reproduce`, the leaderboards, and training in several processes."""
+"""`reproduce`, and training in several processes."""
 
 import csv
 import io
@@ -11,21 +11,12 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY_MATR, as_options, write_predictions
+from helpers import TINY_MATR, as_options
 from safetensors.torch import load_file
 
 from ontal_bench import run
-from ontal_bench.datasets.catalog import find_dataset
-from ontal_bench.datasets.splits import load_test_annotations
-from ontal_bench.methods.interface import Task
-from ontal_bench.report.formats import Table
-from ontal_bench.report.paper_tables import paper_table
-from ontal_bench.report.published import read_published
-from ontal_bench.results import store
-from ontal_bench.runner import plans
-from ontal_bench.runner.plans import load_table, plan, table_names
-
-NASTY = "=cmd|<b>&x_1 [a](http://x) \\input{y} 5% $"
+from ontal_bench.tables import plans
+from ontal_bench.tables.plans import load_table, plan, table_names
 
 
 @pytest.fixture
@@ -72,86 +63,10 @@ def test_reproduce_without_the_data_says_how_to_get_it(cli):
     cli("reproduce", "--table", 1, "--dataset", "thumos14").assert_refused("pickle", "https://")
 
 
-def test_every_published_row_is_in_its_table():
-    for published in read_published():
-        table = load_table("1" if published.table == "other" else published.table)
-        assert published.row in [row.name for row in table.rows] or "whole-video NMS" in published.row
-
-
-def test_a_difference_is_shown_only_for_the_papers_data_and_preset():
-    record = store.read_record(next(store.LEADERBOARDS.glob("results/demo/small/matr/seed-0.json")))
-    for dataset, preset, shown in (("thumos14", "paper", True), ("thumos14", "small", False), ("demo", "paper", False)):
-        table = paper_table(*plan(load_table("2"), dataset, preset), lambda _: record, lambda _: None)
-        first = dict(zip(table.headers, table.rows[0], strict=True))
-        assert first.get("difference") == (record["average_map"] - 49.5 if shown else None)
-
-
-def built(table, row):
-    [one] = plan(load_table(table), "demo")
-    variant = next(runs[0].variant for known, runs in one.rows if known.name == row)
-    return variant.entry.method(variant.config, Task(6, 3))
-
-
-@pytest.mark.parametrize(
-    ("table", "row", "claim"),
-    [
-        ("2", "w/o flag token", lambda m: m.network.flag_head is None and m.network.flag_token is None),
-        ("2", "w/o segment encoder", lambda m: m.network.encoder is None),
-        ("2", "single decoder", lambda m: m.network.start_decoder is None),
-        ("2", "w/o splitting query", lambda m: m.network.queries.shape[1] == m.config.model.queries),
-        ("2", "w/o sampling", lambda m: len(m.network.step_codes) == m.config.model.segment_steps),
-        ("2", "w/o pos embedding", lambda m: m.network.query_positions is None),
-        ("2", "w/o DIoU loss", lambda m: m.config.loss.diou_weight == 0),
-        ("3", "w/o memory", lambda m: m.open_stream(1).memory._queues.size == 0),
-        ("3", "memory 11", lambda m: m.network.heads.start_offset[2].out_features == 13),
-        ("4", "MAT memory", lambda m: type(m.network.memory_module).__name__ == "MatMemory"),
-        ("4", "E2E-LOAD memory", lambda m: type(m.network.memory_module).__name__ == "E2eLoadMemory"),
-        ("5", "start Reg; end Reg", lambda m: m.network.heads.start_offset[2].out_features == 1),
-        ("5", "start Reg+Cls; end Reg+Cls", lambda m: m.network.heads.end_offset[2].out_features == 32),
-        ("6", "compression 4", lambda m: len(m.network.step_codes) == m.config.model.segment_steps // 8),
-        ("7", "MATR; segment 16", lambda m: m.window_steps == 16),
-        ("S1", "20 queries", lambda m: m.network.queries.shape[1] == 40),
-        ("S2", "NMS 0.6", lambda m: m.open_stream(1).nms._max_iou == 0.6),
-        ("S3", "Td 32; Ta 0", lambda m: m.network.heads.anticipation_steps == 0),
-    ],
-)
-def test_each_ablation_changes_what_it_claims(table, row, claim):
-    assert claim(built(table, row)) and not claim(built("2", "MATR"))
-
-
 def test_table_s2_needs_no_training_of_its_own():
     [one] = plan(load_table("S2"))
     assert len({str(runs[0].variant.config.model_dump(exclude={"decoding"})) for _, runs in one.rows}) == 1
     assert len(table_names()) == 11
-
-
-def test_names_stay_text_in_every_format():
-    table = Table(NASTY, ["Method"], [[NASTY], ["[x]\nend"]])
-    assert list(csv.reader(io.StringIO(table.render("csv"))))[1] == [f"'{NASTY}"]
-    assert r"| =cmd\|&lt;b&gt;&amp;x\_1 \[a\](http\://x) \\input{y} 5% \$ |" in table.render("markdown")
-    latex = table.render("latex").partition("\\begin")[2]
-    assert r"\textbackslash{}input\{y\} 5\% \$" in latex and "{}[x] end" in latex
-
-
-def test_a_submission_is_rescored_and_kept_apart(cli, tmp_path):
-    truth = load_test_annotations(find_dataset("demo"), None).instances.rows()
-    online = write_predictions(tmp_path / "online.json", [(*row, 1, row[3] + 3) for row in truth])
-    offline = write_predictions(tmp_path / "offline.json", [(*row, 1) for row in truth])
-    shutil.copytree(store.LEADERBOARDS / "results" / "demo", tmp_path / "boards" / "results" / "demo")
-    add = ["leaderboard", "add", "--dataset", "demo", "--folder", "boards"]
-    assert cli(*add, "--name", NASTY, "--predictions", online, "--json").json["map_within"] == {
-        "1": 0,
-        "2": 0,
-        "5": 100,
-    }
-    cli(*add, "--name", NASTY, "--predictions", offline).assert_refused("already")
-    assert cli(*add, "--name", "oracle", "--predictions", offline).code == 0
-    sections = Path("boards/demo.md").read_text().split("### ")[1:]
-    names = ["matr", "tridet", "cmd", "oracle"]  # measured and submitted, each online and offline
-    assert [[name for name in names if name in text] for text in sections] == [[name] for name in names]
-    assert cli("leaderboard", "--check", "--folder", "boards").code == 0
-    Path("boards/demo.md").write_text("edited by hand")
-    assert cli("leaderboard", "--check", "--folder", "boards").code == 1
 
 
 def test_two_processes_train_one_model(own_dataset, pytestconfig, monkeypatch):

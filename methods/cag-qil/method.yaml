@@ -1,2 +1,2 @@
 summary: Actionness grouped by a Q-imitation agent (Kang et al., ICCV 2021)
-class: ontal_bench.methods.oad.method:OadMethod
+class: ontal_bench.models.oad.method:OadMethod

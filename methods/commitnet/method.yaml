@@ -1,2 +1,2 @@
 summary: "Our own method: constant cost per step, overlap scores, and a learned moment to commit"
-class: ontal_bench.methods.commitnet:CommitNet
+class: ontal_bench.models.commitnet:CommitNet

@@ -1,2 +1,2 @@
 summary: History-augmented anchor transformer (Reza et al., ECCV 2024)
-class: ontal_bench.methods.hat:Hat
+class: ontal_bench.models.hat:Hat

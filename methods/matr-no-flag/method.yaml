@@ -1,2 +1,2 @@
 summary: MATR that stores every segment (Table 2)
-class: ontal_bench.methods.matr:Matr
+class: ontal_bench.models.matr:Matr

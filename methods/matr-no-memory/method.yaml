@@ -1,2 +1,2 @@
 summary: MATR without a memory (Table 3)
-class: ontal_bench.methods.matr:Matr
+class: ontal_bench.models.matr:Matr

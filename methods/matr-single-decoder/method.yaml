@@ -1,2 +1,2 @@
 summary: MATR with one decoder for both ends (Table 2)
-class: ontal_bench.methods.matr:Matr
+class: ontal_bench.models.matr:Matr

@@ -1,2 +1,2 @@
 summary: Memory-augmented transformer (Song et al., ECCV 2024)
-class: ontal_bench.methods.matr:Matr
+class: ontal_bench.models.matr:Matr

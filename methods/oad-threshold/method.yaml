@@ -1,2 +1,2 @@
 summary: Plain frame classifier with causal smoothing and a threshold
-class: ontal_bench.methods.oad.method:OadMethod
+class: ontal_bench.models.oad.method:OadMethod

@@ -1,3 +1,3 @@
 summary: OAT with MATR's online NMS
-class: ontal_bench.methods.oat:Oat
+class: ontal_bench.models.oat:Oat
 weights_of: oat-osn

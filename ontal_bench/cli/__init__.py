@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ontal_bench import __version__
-from ontal_bench.cli import data, evaluating, extending, listing, running, streaming, tables, timing
+from ontal_bench.cli import data, evaluating, extending, leaderboards, listing, running, streaming, tables, timing
 from ontal_bench.errors import UserError
 from ontal_bench.progress import note
 
@@ -29,7 +29,7 @@ app.command("audit")(extending.audit)
 app.command("new-method")(extending.new_method)
 app.command("speed")(timing.speed)
 app.command("reproduce")(tables.reproduce)
-app.add_typer(tables.leaderboard, name="leaderboard")
+app.add_typer(leaderboards.leaderboard, name="leaderboard")
 app.command("gpu-check")(timing.gpu_check)
 
 

@@ -34,7 +34,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score any detector's prediction file."""
-    from ontal_bench.results import scoring
+    from ontal_bench.results import evaluation
 
     # `--tiou 0.3 0.5` leaves all but the first value as extra arguments.
     values = " ".join([*(tiou or ()), *context.args]).replace(",", " ").split()
@@ -44,7 +44,7 @@ def evaluate(
         thresholds = list(map(float, values)) if tiou else None
     except ValueError:
         raise UserError(f"--tiou takes numbers, such as 0.3 0.5 0.7, not {some(values, 20)}.") from None
-    result = scoring.evaluate(
+    result = evaluation.evaluate(
         annotations,
         predictions,
         subset=subset,

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from ontal_bench.cli import options
 from ontal_bench.cli.output import report, table
 from ontal_bench.errors import UserError
-from ontal_bench.methods.catalog import check_new_name
+from ontal_bench.registry.catalog import check_new_name
 
 TEMPLATES = Path(__file__).parent / "template"
 
@@ -49,7 +49,7 @@ def audit(
     as_json: options.Json = False,
 ) -> None:
     """Check that a method obeys the streaming protocol. Exits with 1 if it does not."""
-    from ontal_bench.runner import audit as auditor
+    from ontal_bench.auditing import audit as auditor
 
     outcome = auditor.audit(
         method,

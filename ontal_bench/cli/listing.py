@@ -9,8 +9,8 @@ from ontal_bench.cli import options
 from ontal_bench.cli.output import report, table
 from ontal_bench.datasets.catalog import dataset_names, find_dataset
 from ontal_bench.errors import UserError, unknown
-from ontal_bench.methods.catalog import find_listing, listings
 from ontal_bench.progress import note
+from ontal_bench.registry.catalog import find_listing, listings
 
 
 def _methods() -> list[dict[str, Any]]:

@@ -29,7 +29,7 @@ def run(
 
     Run again, it resumes or reuses what is in --out.
     """
-    from ontal_bench.runner import run as runner
+    from ontal_bench.experiments import run as runner
     from ontal_bench.training import processes
 
     summary = runner.run(

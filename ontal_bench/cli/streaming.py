@@ -29,7 +29,7 @@ def extract(
     as_json: options.Json = False,
 ) -> None:
     """Turn videos into a dataset folder's features. Run again, it skips those that are done."""
-    from ontal_bench.runner import videos as runner
+    from ontal_bench.video import extraction as runner
 
     outcome = runner.extract(videos, out, backbone=backbone, rate_hz=rate, device=device)
     counts = ", ".join(f"{len(outcome[key])} {key}" for key in ("extracted", "reused", "failed"))
@@ -54,10 +54,10 @@ def stream(
     """Print a JSON line for each instance as it is emitted."""
     if (features is None) == (video is None) or (video is not None and rate is not None):
         raise UserError("Give either --features, or --video, whose rate is always that of training.")
+    from ontal_bench.experiments.weights import load_model
     from ontal_bench.harness.model import CANNOT_STREAM
-    from ontal_bench.methods.registry import find_method
-    from ontal_bench.runner.videos import stream_video
-    from ontal_bench.runner.weights import load_model
+    from ontal_bench.harness.video import stream_video
+    from ontal_bench.registry.entries import find_method
 
     if method is not None and find_method(method).offline:  # whatever the checkpoint is
         raise UserError(f"{method} {CANNOT_STREAM}")

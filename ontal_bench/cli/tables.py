@@ -1,19 +1,15 @@
-"""`ontal-bench reproduce` and `ontal-bench leaderboard`."""
+"""`ontal-bench reproduce`."""
 
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Context, Exit, Option, Typer
+from typer import Exit, Option
 
 from ontal_bench.cli import options, output
 from ontal_bench.errors import UserError, unknown
 from ontal_bench.progress import note
-from ontal_bench.storage import RESOURCES
-
-leaderboard = Typer(help="Regenerate the leaderboards from the stored results, or add a result.")
-Folder = Annotated[Path, Option(help="The leaderboards folder.", show_default=False)]
 
 
 def reproduce(
@@ -38,11 +34,11 @@ def reproduce(
 
     Finished work is skipped. Exits with 1 if some runs failed.
     """
-    from ontal_bench.report.formats import FORMATS
-    from ontal_bench.report.paper_tables import paper_table
-    from ontal_bench.runner.hardware import choose_device, choose_dtype
-    from ontal_bench.runner.plans import load_table, plan, table_names
-    from ontal_bench.runner.reproduce import Reproduction
+    from ontal_bench.hardware import choose_device, choose_dtype
+    from ontal_bench.tables.formats import FORMATS
+    from ontal_bench.tables.paper_tables import paper_table
+    from ontal_bench.tables.plans import load_table, plan, table_names
+    from ontal_bench.tables.reproduce import Reproduction
 
     if style not in FORMATS:
         raise unknown("format", style, FORMATS)
@@ -76,7 +72,7 @@ def reproduce(
 
 
 def _estimates(groups: list[Any], unavailable: dict[Path, str]) -> dict[str, Any]:
-    from ontal_bench.runner.estimate import Estimator
+    from ontal_bench.tables.estimate import Estimator
 
     estimator = Estimator()
     trainings = [
@@ -98,42 +94,3 @@ def _describe_estimates(plan: dict[str, Any]) -> str:
     ]
     total = f"{len(plan['trainings'])} models to train or reuse: about {timedelta(seconds=round(plan['seconds']))} here"
     return "\n".join([output.table([*rows, *((run, "no data") for run in plan["unavailable"])]), total]).lstrip()
-
-
-@leaderboard.callback(invoke_without_command=True)
-def regenerate(
-    context: Context,
-    check: Annotated[bool, Option("--check", help="Write nothing, and exit with 1 if a page is stale.")] = False,
-    folder: Folder = RESOURCES / "leaderboards",
-    as_json: options.Json = False,
-) -> None:
-    if context.invoked_subcommand is None:
-        from ontal_bench.report import leaderboard as pages
-
-        stale = pages.regenerate(folder, check)
-        text = f"{'Stale' if check else 'Wrote'}: {', '.join(stale)}" if stale else "The leaderboards are up to date."
-        output.report({"stale": stale, "written": not check}, as_json, lambda _: text)
-        raise Exit(1 if stale and check else 0)
-
-
-@leaderboard.command()
-def add(
-    name: Annotated[str, Option(help="What the row is called.")],
-    dataset: Annotated[str, Option(metavar="NAME")],
-    predictions: Annotated[Path, Option(help="Any file that `eval` reads. Without emission times it is offline.")],
-    fold: Annotated[int | None, Option(help="Needed where there are folds; a row appears once it has all.")] = None,
-    source: Annotated[str | None, Option(help="A paper or a repository.")] = None,
-    class_ids: Annotated[str | None, Option(metavar="SCHEME", help="As for `eval`.")] = None,
-    data_root: options.DataRoot = None,
-    folder: Folder = RESOURCES / "leaderboards",
-    as_json: options.Json = False,
-) -> None:
-    """Score a prediction file, store it, and regenerate the leaderboards."""
-    from ontal_bench.report import leaderboard as pages
-    from ontal_bench.runner.submission import submit
-
-    record = submit(name, dataset, predictions, folder, fold, source, class_ids, data_root)
-    pages.regenerate(folder)
-    output.report(
-        record, as_json, lambda _: f"{output.score_table([(name, record)], record['tiou'])}\nSaved in {record['path']}"
-    )

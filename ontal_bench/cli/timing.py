@@ -26,7 +26,7 @@ def speed(
 
     It needs no data files: the dataset only sets the sizes.
     """
-    from ontal_bench.runner.speed import measure_speed
+    from ontal_bench.speed.measure import measure_speed
 
     measured = measure_speed(
         method,
@@ -81,9 +81,11 @@ def gpu_check(
     as_json: options.Json = False,
 ) -> None:
     """Check each method on a GPU against the CPU, then time it. Exits with 1 if a check fails."""
-    from ontal_bench.runner.gpu_check import check_gpu
+    from ontal_bench.speed.gpu_check import TimedRow, check_gpu
+    from ontal_bench.tables.plans import load_table
 
-    outcome = check_gpu(method, device, seconds, out)
+    rows = [TimedRow(row.name, str(row.method), row.changes) for name in ("7", "4") for row in load_table(name).rows]
+    outcome = check_gpu(method, rows, device, seconds, out)
     report(outcome, as_json, _describe_gpu_check)
     raise Exit(0 if outcome["passed"] else 1)
 

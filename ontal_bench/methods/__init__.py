@@ -1,1 +1,1 @@
-"""Methods: networks, their training objectives and their streams. They know no files and no scores."""
+"""What the author of a method imports: the contract, settings, the training set and shared parts."""

@@ -1,1 +1,1 @@
-"""Tables and plots, generated from stored results."""
+"""The HTML page that shows where runs go wrong."""

@@ -14,7 +14,8 @@ from ontal_bench.errors import UserError
 from ontal_bench.files.segments import Segments
 from ontal_bench.metrics.diagnosis import FATES, KINDS, diagnose
 from ontal_bench.metrics.scores import map_within
-from ontal_bench.results.scoring import FileScorer, Scored
+from ontal_bench.results.evaluation import FileScorer
+from ontal_bench.results.scoring import Scored
 from ontal_bench.results.store import read_record
 from ontal_bench.storage import PathLike, atomic
 

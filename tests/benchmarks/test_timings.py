@@ -10,9 +10,9 @@ from helpers import write_annotations, write_predictions
 from ontal_bench import evaluate
 from ontal_bench.datasets.catalog import find_dataset
 from ontal_bench.datasets.splits import load_split
-from ontal_bench.methods.registry import find_method
-from ontal_bench.runner.audit import briefly_trained
-from ontal_bench.runner.hardware import choose_device
+from ontal_bench.experiments.fitting import briefly_trained
+from ontal_bench.hardware import choose_device
+from ontal_bench.registry.entries import find_method
 
 
 def test_scoring_rc3d(benchmark, formats, data_root):

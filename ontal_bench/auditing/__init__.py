@@ -1,0 +1,1 @@
+"""Checks that a method obeys the streaming protocol."""

@@ -1,0 +1,1 @@
+"""Runs: their folders, their weights and their results."""

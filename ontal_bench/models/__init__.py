@@ -1,0 +1,1 @@
+"""The built-in methods, one package each, written as a plugin would be."""

@@ -1,0 +1,1 @@
+"""From a name to a class, a preset and a hash of its source."""

@@ -1,1 +1,0 @@
-"""Puts the stages together: runs, stored weights and timings."""
