@@ -25,15 +25,26 @@ class Definition:
     rate_hz: float | None = None  # exact where the layout has no better source, otherwise typical
     options: dict[str, str] = field(default_factory=dict)  # file names for the layout
     downloads: dict[str, str] = field(default_factory=dict)  # start of our file paths -> start of their URLs
+    shared: dict[str, str] = field(default_factory=dict)  # start of our file paths -> the dataset that keeps them
     by_hand: str = ""  # how to get the files that have no plain address
     folder: Path | None = None  # of a user's own dataset
 
-    def roots(self, data_root: Path | None) -> list[Path]:
-        """The folders in which each file is looked for, in order."""
+    def roots(self, data_root: Path | None, file: str = "") -> list[Path]:
+        """The folders in which a file is looked for, in order."""
         if self.folder is not None:
             return [self.folder]
-        data_root = data_root or (Path(root) if (root := os.environ.get("ONTAL_DATA")) else None)
-        return [*([data_root / self.name] if data_root else []), self.cache]
+        root = data_root or os.environ.get("ONTAL_DATA")
+        parents = [Path(root)] if root else []
+        parents.append(self.cache.parent)
+        return [parent / name for parent in parents for name in self.keepers(file)]
+
+    def keepers(self, file: str) -> list[str]:
+        """The datasets in whose folders a file may lie: this one, and then one that it is shared with."""
+        return [self.name, *(name for prefix, name in self.shared.items() if file.startswith(prefix))]
+
+    def cached(self, file: str) -> Path:
+        """Where a file is downloaded or imported to. A shared file has one place for all its datasets."""
+        return self.cache.parent / self.keepers(file)[-1] / file
 
     @property
     def cache(self) -> Path:

@@ -4,6 +4,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from glob import escape
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from ontal_bench.datasets.catalog import Definition
 from ontal_bench.errors import UserError, some
@@ -30,17 +31,19 @@ def download(dataset: Definition, data_root: Path | None, fold: int | None = Non
     pooch.get_logger().setLevel("WARNING")
 
     def is_there(name: str, sha256: str) -> bool:
-        path = next((root / name for root in dataset.roots(data_root) if (root / name).is_file()), None)
-        if path is not None and not path.is_relative_to(dataset.cache) and pooch.file_hash(path) != sha256:
+        path = next((root / name for root in dataset.roots(data_root, name) if (root / name).is_file()), None)
+        if path is not None and not path.is_relative_to(dataset.cache.parent) and pooch.file_hash(path) != sha256:
             raise UserError(f"{path} differs from the public file. Move it away, and a fresh copy is downloaded.")
         return path is not None and pooch.file_hash(path) == sha256
 
     def fetch(name: str) -> None:
         prefix = next(prefix for prefix in dataset.downloads if name.startswith(prefix))
         url = (
-            f"{mirror.rstrip('/')}/{dataset.name}/{name}" if mirror else dataset.downloads[prefix] + name[len(prefix) :]
+            f"{mirror.rstrip('/')}/{dataset.keepers(name)[-1]}/{quote(name)}"
+            if mirror
+            else dataset.downloads[prefix] + quote(name[len(prefix) :])
         )
-        target = dataset.cache / name
+        target = dataset.cached(name)
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             pooch.retrieve(
@@ -94,17 +97,17 @@ def import_folder(dataset: Definition, source: Path) -> int:
         raise UserError(f"{source} holds no file of dataset {dataset.name}, such as {some(patterns, 3)}.")
     with progress(f"Importing {dataset.name}", len(found)) as advance:
         for name, path in found.items():
-            with atomic(dataset.cache / name) as scratch:
+            with atomic(dataset.cached(name)) as scratch:
                 shutil.copyfile(path, scratch)
             advance(1)
     return len(found)
 
 
 def _places(dataset: Definition, pattern: str) -> list[str]:
-    places = [pattern, f"{dataset.name}/{pattern}"]
+    places = [pattern, *(f"{keeper}/{pattern}" for keeper in dataset.keepers(pattern))]
     for prefix, url in dataset.downloads.items():
         if pattern.startswith(prefix):  # https://host/owner/repository/commit/path
-            places.append(url.split("/", 6)[-1] + pattern[len(prefix) :])
+            places.append(unquote(url.split("/", 6)[-1]) + pattern[len(prefix) :])
     # Files that belong to a fold, or to one of several feature folders, cannot be told apart by name.
     if not dataset.folds and (len(dataset.options.get("features", "").split()) < 2 or "*" not in pattern):
         places.append(Path(pattern).name)

@@ -27,10 +27,13 @@ class MissingFiles(UserError):
 
 class DatasetFiles:
     def __init__(self, dataset: Definition, data_root: Path | None) -> None:
-        self.dataset, self.roots = dataset, dataset.roots(data_root)
+        self.dataset = dataset
+        self.data_root = data_root
+        self.roots = dataset.roots(data_root)
 
     def find(self, name: str) -> Path | None:
-        return next((root / name for root in self.roots if (root / name).exists()), None)
+        places = (root / name for root in self.dataset.roots(self.data_root, name))
+        return next((path for path in places if path.exists()), None)
 
     def require(self, *names: str) -> list[Path]:
         found = list(map(self.find, names))

@@ -1,7 +1,7 @@
 """One reader per way of laying out a dataset. docs/datasets.md lists the files of each."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ontal_bench.datasets import demo
+from ontal_bench.datasets import demo, hapt
+from ontal_bench.datasets.captions import caption_features
+from ontal_bench.datasets.contents import Contents, Features
 from ontal_bench.datasets.dataset import BackboneRecord, Clock
 from ontal_bench.datasets.files import DatasetFiles, convert_once
 from ontal_bench.errors import UserError, some
@@ -22,17 +24,6 @@ from ontal_bench.files.text import read_json, read_text, to_finite
 from ontal_bench.progress import note
 
 Arrays = Iterator[tuple[str, NDArray[Any]]]
-
-
-@dataclass(frozen=True)
-class Contents:
-    annotations: Annotations
-    train: list[str]
-    test: list[str]
-    features: Mapping[str, tuple[Path, ...]]  # of the videos that have them
-    clock: Callable[[str, int], Clock]  # from a video's name and its number of steps
-    feature_name: str = "features/{}.npy"  # for messages
-    backbone: BackboneRecord | None = None
 
 
 def train_and_test(annotations: Annotations) -> tuple[list[str], list[str]]:
@@ -56,6 +47,9 @@ def train_and_test(annotations: Annotations) -> tuple[list[str], list[str]]:
 def release_annotations(path: Path) -> Annotations:
     """THUMOS14's releases disagree on what "validation" means, so there the video's name decides."""
     annotations = read_annotations(path)
+    if path.name == "multithumos.json":  # a few of its instances are reversed or empty
+        instances = annotations.instances
+        annotations = replace(annotations, instances=instances.take(instances.end_s > instances.start_s), faults={})
     if not all(map(THUMOS14_VIDEO.fullmatch, annotations.videos)):
         return annotations
     videos = {
@@ -88,7 +82,9 @@ def folder(files: DatasetFiles, fold: int | None) -> Contents:
     """A user's own dataset. An optional clock.json replaces the rate that durations imply."""
     annotations = read_annotations(files.roots[0])
     features = _npy_files(files, annotations, "features/{}.npy")
-    contents = Contents(annotations, *train_and_test(annotations), features, _spread_over_duration(annotations))
+    contents = Contents(
+        annotations, *train_and_test(annotations), lambda _: Features(features), _spread_over_duration(annotations)
+    )
     if (path := files.find("clock.json")) is None:
         return contents
     try:
@@ -106,7 +102,9 @@ def generated(files: DatasetFiles, fold: int | None) -> Contents:
     annotations, arrays = demo.generate()
     converted = convert_once([Path(demo.__file__)], arrays.items, "demo")
     features = {video: (file,) for video, file in converted.items()}
-    return Contents(annotations, *train_and_test(annotations), features, _spread_over_duration(annotations))
+    return Contents(
+        annotations, *train_and_test(annotations), lambda _: Features(features), _spread_over_duration(annotations)
+    )
 
 
 def oadtr_pickles(files: DatasetFiles, fold: int | None) -> Contents:
@@ -139,7 +137,7 @@ def oadtr_pickles(files: DatasetFiles, fold: int | None) -> Contents:
         for video, file in convert_once([path], partial(convert, path), "oadtr").items()
     }
     clock = _spread_over_duration(annotations)
-    return Contents(annotations, *train_and_test(annotations), features, clock, "{} in its pickle")
+    return Contents(annotations, *train_and_test(annotations), lambda _: Features(features), clock, "{} in its pickle")
 
 
 def npy_release(files: DatasetFiles, fold: int | None) -> Contents:
@@ -158,7 +156,9 @@ def npy_release(files: DatasetFiles, fold: int | None) -> Contents:
         return Clock(fps / int(options["stride_frames"]), int(options["clip_frames"]) / int(options["stride_frames"]))
 
     features = _npy_files(files, annotations, *patterns)
-    return Contents(annotations, *train_and_test(annotations), features, clock, " and ".join(patterns))
+    return Contents(
+        annotations, *train_and_test(annotations), lambda _: Features(features), clock, " and ".join(patterns)
+    )
 
 
 def actionness_csv(files: DatasetFiles, fold: int | None) -> Contents:
@@ -186,7 +186,7 @@ def actionness_csv(files: DatasetFiles, fold: int | None) -> Contents:
 
     converted = convert_once([annotation_file, *sources.values()], convert, "actionness")
     features = {video: (file,) for video, file in converted.items()}
-    return Contents(annotations, *train_and_test(annotations), features, clock, "TEM_scores/{}.csv")
+    return Contents(annotations, *train_and_test(annotations), lambda _: Features(features), clock, "TEM_scores/{}.csv")
 
 
 def spatial_cnn(files: DatasetFiles, fold: int | None) -> Contents:
@@ -220,9 +220,21 @@ def spatial_cnn(files: DatasetFiles, fold: int | None) -> Contents:
     annotations = Annotations(
         sources[0].parent, videos, instances, Segments.from_rows([]), sort_classes(instances.label)
     )
-    return Contents(annotations, train, test, {video: (converted[video],) for video in videos}, lambda *_: clock)
+    features = Features({video: (converted[video],) for video in videos})
+    return Contents(annotations, train, test, lambda _: features, lambda *_: clock)
+
+
+def captions(files: DatasetFiles, fold: int | None) -> Contents:
+    """One text file per video, with a caption for every tenth of a second."""
+    [annotation_file, _] = files.require(files.dataset.options["annotations"], "captions/")
+    annotations = release_annotations(annotation_file)
+    videos = sorted(annotations.videos)
+    sources = dict(zip(videos, files.require(*(f"captions/{video}.txt" for video in videos)), strict=True))
+    features = partial(caption_features, sources, width=files.dataset.feature_width or 0)
+    return Contents(annotations, *train_and_test(annotations), features, lambda *_: Clock(files.dataset.rate_hz or 1))
 
 
 LAYOUTS = {
-    reader.__name__: reader for reader in (folder, generated, oadtr_pickles, npy_release, actionness_csv, spatial_cnn)
-}
+    reader.__name__: reader
+    for reader in (folder, generated, oadtr_pickles, npy_release, actionness_csv, spatial_cnn, captions)
+} | {"hapt": hapt.read}

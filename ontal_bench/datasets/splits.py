@@ -5,14 +5,14 @@ from dataclasses import astuple
 from pathlib import Path
 
 from ontal_bench.datasets.catalog import Definition
+from ontal_bench.datasets.contents import Contents
 from ontal_bench.datasets.dataset import Split, Video
 from ontal_bench.datasets.files import DatasetFiles, Scan, scan_features
-from ontal_bench.datasets.layouts import LAYOUTS, Contents, release_annotations, train_and_test
+from ontal_bench.datasets.holdout import hold_out
+from ontal_bench.datasets.layouts import LAYOUTS, release_annotations, train_and_test
 from ontal_bench.errors import UserError, some, unknown
 from ontal_bench.files.annotations import Annotations
 from ontal_bench.storage import digest
-
-HELD_OUT_EVERY = 5
 
 
 def folds_of(dataset: Definition, fold: int | None) -> list[int | None]:
@@ -41,29 +41,31 @@ def load_split(
         raise UserError("--max-videos must be at least 1.")
     files = DatasetFiles(dataset, data_root)
     contents = LAYOUTS[dataset.layout](files, fold)
-    train, test = _hold_out(contents) if split == "validation" else (contents.train, contents.test)
+    train, test = hold_out(contents) if split == "validation" else (contents.train, contents.test)
     if both := sorted(set(train) & set(test)):
         raise UserError(f"Dataset {dataset.name} lists {some(both)} for both training and testing.")
 
+    features = contents.features(train)
     if max_videos is not None:
-        train, test = (
-            _spread([v for v in side if v in contents.features] or side, max_videos) for side in (train, test)
-        )
-    if lacking := [video for video in train + test if video not in contents.features]:
+        train, test = (_spread([v for v in side if v in features.files] or side, max_videos) for side in (train, test))
+    if lacking := [video for video in train + test if video not in features.files]:
         names = [contents.feature_name.replace("{}", video) for video in lacking]
         raise files.missing(names, "Add them, or try the videos that have features with --max-videos N.")
 
-    scans = scan_features([file for video in train + test for file in contents.features[video]])
-    width = _common_width(dataset, {name: contents.features[name] for name in train + test}, scans)
-    videos = {name: _video(name, contents, scans) for name in train + test}
+    scans = scan_features([file for video in train + test for file in features.files[video]])
+    width = _common_width(dataset, {name: features.files[name] for name in train + test}, scans)
+    videos = {name: _video(name, features.files[name], contents, scans) for name in train + test}
     annotations = contents.annotations.only(train + test)
     annotations.require_sound()
 
     def content_hash(names: list[str], side: str) -> str:
         if not len(instances := annotations.instances.in_videos(names)):
             raise UserError(f"{annotations.path}: none of the {len(names)} {side} videos has an action instance.")
-        features = [(n, astuple(videos[n].clock), [scans[f].content_hash for f in videos[n].files]) for n in names]
-        return digest([features, sorted(instances.rows()), annotations.classes])
+        identities = [
+            (n, astuple(videos[n].clock), features.recipes.get(n) or [scans[f].content_hash for f in videos[n].files])
+            for n in names
+        ]
+        return digest([identities, sorted(instances.rows()), annotations.classes])
 
     hashes = content_hash(train, "training"), content_hash(test, split)
     return Split(
@@ -89,15 +91,6 @@ def load_test_annotations(dataset: Definition, fold: int | None, data_root: Path
     return contents.annotations.only(contents.test)
 
 
-def _hold_out(contents: Contents) -> tuple[list[str], list[str]]:
-    """The dataset's own validation videos if it has any, otherwise every fifth training video by name."""
-    if own := sorted(contents.annotations.videos.keys() - {*contents.train, *contents.test}):
-        return contents.train, own
-    if not (held_out := contents.train[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY]):
-        raise UserError(f"--split validation needs at least {HELD_OUT_EVERY} training videos.")
-    return sorted(set(contents.train) - set(held_out)), held_out
-
-
 def _spread(videos: list[str], count: int) -> list[str]:
     return videos if len(videos) <= count else [videos[index * len(videos) // count] for index in range(count)]
 
@@ -113,8 +106,7 @@ def _common_width(dataset: Definition, features: dict[str, tuple[Path, ...]], sc
     return expected
 
 
-def _video(name: str, contents: Contents, scans: dict[Path, Scan]) -> Video:
-    files = contents.features[name]
+def _video(name: str, files: tuple[Path, ...], contents: Contents, scans: dict[Path, Scan]) -> Video:
     lengths = {scans[file].num_steps for file in files}
     if len(lengths) > 1:
         raise UserError(f"{some(files)} must have equally many steps, but have {some(sorted(lengths))}.")
