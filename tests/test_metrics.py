@@ -1,7 +1,7 @@
 """The fast evaluator against worked cases, and against a brute-force one."""
 
 import random
-from itertools import permutations
+from itertools import groupby, permutations, product
 from statistics import fmean
 
 import numpy as np
@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 
 from ontal_bench import UserError, evaluate
 from ontal_bench.files.segments import Detections, Segments
+from ontal_bench.metrics.bootstrap import weighted_maps
 from ontal_bench.metrics.f1 import hungarian_hits
-from ontal_bench.metrics.intervals import Intervals, order_by, repeats_earlier
+from ontal_bench.metrics.intervals import Intervals, order_by
 from ontal_bench.metrics.matching import Matcher
-from ontal_bench.metrics.precision import average_precisions
+from ontal_bench.metrics.precision import class_rankings
+from ontal_bench.metrics.repeats import repeats_earlier
 from ontal_bench.metrics.scores import score
 
 A, MISS = ("v", "A", 0, 10), ("v", "A", 50, 60)
@@ -36,8 +38,8 @@ SMALL_CASES = {
     "NaN boundary": ([A], [("v", "A", NAN, NAN, 0.9)], None),
     "NaN score": ([A], [(*A, 0.9), (*MISS, NAN)], None),
     "prediction in video absent from ground truth": ([A], [("w", "A", 0, 10, 0.95), (*A, 0.9)], 50),
-    "tie, hit listed first": ([A], [(*A, 0.9), (*MISS, 0.9)], 50),
-    "tie, hit listed last": ([A], [(*MISS, 0.9), (*A, 0.9)], 50),
+    "tie, hit listed first": ([A], [(*A, 0.9), (*MISS, 0.9)], 75),
+    "tie, hit listed last": ([A], [(*MISS, 0.9), (*A, 0.9)], 75),
     "higher score overlaps less": ([A], [("v", "A", 0, 7, 0.9), (*A, 0.8)], 100),
     "interpolation (miss, hit, hit)": (
         [A, ("v", "A", 20, 30)],
@@ -111,27 +113,44 @@ def plain_iou(a, b):
     return intersection / ((a[3] - a[2]) + (b[3] - b[2]) - intersection) if intersection > 0 else 0
 
 
-def brute_force(truth, detections, tiou, deadline=None):
-    """mAP, and the delays of the true positives."""
-    detections = sorted(detections, key=lambda d: (-d[4], d[5], d[2], d[3]))
-    if deadline is not None:
-        log = sorted(detections, key=lambda d: d[5])
-        fresh = [d for i, d in enumerate(log) if not any(e[:2] == d[:2] and plain_iou(d, e) > 0.7 for e in log[:i])]
-        detections = sorted(fresh, key=lambda d: (-d[4], d[5], d[2], d[3]))
-    precisions, delays = [], []
-    for label in {row[1] for row in truth}:
-        free = [row for row in truth if row[1] == label]
-        total, outcomes = len(free), []
-        for d in (d for d in detections if d[1] == label):
-            near = [t for t in free if t[0] == d[0] and plain_iou(d, t) >= tiou]
-            near = [t for t in near if deadline is None or d[5] - t[3] <= deadline]
-            outcomes.append((d[4], bool(near)))
-            if near:
-                free.remove(best := max(near, key=lambda t, d=d: (plain_iou(d, t), t)))
-                delays.append(d[5] - best[3])
-        curve = [(cut, fmean(hit for s, hit in outcomes if s >= cut)) for cut, _ in outcomes]
-        precisions.append(sum(max(p for cut, p in curve if cut <= s) for s, hit in outcomes if hit) / total)
-    return 100 * fmean(precisions), delays
+def walk_down(instances, ranking, tiou, deadline=None, ignored=()):
+    """One class in one order: plain AP, budgeted AP, and the delays of the true positives."""
+    free, outcomes, delays = list(instances), [], []
+    for d in ranking:
+        near = [t for t in free if t[0] == d[0] and plain_iou(d, t) >= tiou]
+        near = [t for t in near if deadline is None or d[5] - t[3] <= deadline]
+        if near:
+            best = max(near, key=lambda t, d=d: (plain_iou(d, t), t))
+            free.remove(best)
+            delays.append(d[5] - best[3])
+        if near or not any(stretch[0] == d[0] and plain_iou(d, stretch) for stretch in ignored):
+            outcomes.append(bool(near))
+
+    def area(outcomes):
+        curve = [fmean(outcomes[: rank + 1]) for rank in range(len(outcomes))]
+        return 100 * sum(max(curve[rank:]) for rank, hit in enumerate(outcomes) if hit) / len(instances)
+
+    return area(outcomes), area(outcomes[: len(instances)]), delays
+
+
+def by_class(truth, detections):
+    for label in sorted({row[1] for row in truth}):
+        ranking = sorted((d for d in detections if d[1] == label), key=lambda d: (-d[4], d[5], d[2], d[3]))
+        yield [row for row in truth if row[1] == label], ranking
+
+
+def brute_force(truth, detections, tiou, deadline=None, ignored=()):
+    """Plain and budgeted mAP, as means over every order of the ties."""
+    per_class = []
+    for instances, ranking in by_class(truth, detections):
+        if deadline is not None:
+            log = sorted(ranking, key=lambda d: d[5])
+            fresh = [d for i, d in enumerate(log) if not any(e[0] == d[0] and plain_iou(d, e) > 0.7 for e in log[:i])]
+            ranking = sorted(fresh, key=lambda d: -d[4])
+        orders = product(*(permutations(tie) for _, tie in groupby(ranking, key=lambda d: d[4])))
+        areas = [walk_down(instances, sum(order, ()), tiou, deadline, ignored)[:2] for order in orders]
+        per_class.append(np.mean(areas, axis=0))
+    return np.mean(per_class, axis=0)
 
 
 # Small grids make ties, duplicates, reversed segments and exact thresholds common.
@@ -139,44 +158,64 @@ times, videos, labels = st.integers(0, 12).map(float), st.sampled_from("uv"), st
 truths = st.lists(
     st.tuples(videos, labels, times, times).map(lambda r: (*r[:2], *sorted(r[2:]))), min_size=1, max_size=8
 )
-detection_lists = st.lists(st.tuples(videos, labels, times, times, st.integers(-2, 3).map(float), times), max_size=25)
+detection_rows = st.tuples(videos, labels, times, times, st.integers(-2, 3).map(float), times)
+few_tied = st.lists(detection_rows, max_size=6)
+untied = st.lists(detection_rows, max_size=25).map(lambda rows: [(*r[:4], -i, r[5]) for i, r in enumerate(rows)])
 
 
-def matcher_for(truth, detections):
+def matcher_for(truth, detections, ignored=()):
     known = [d for d in detections if d[1] in {row[1] for row in truth}]
-    return Matcher(Segments.from_rows(truth), Detections.from_rows(known))
+    return Matcher(Segments.from_rows(truth), Detections.from_rows(known), Segments.from_rows(ignored))
 
 
-def fast(truth, detections):
-    return score(matcher_for(truth, detections), Detections.from_rows(detections), [0.3, 0.5, 0.7], [0, 2])
+def fast(truth, detections, ignored=()):
+    return score(matcher_for(truth, detections, ignored), Detections.from_rows(detections), [0.3, 0.5, 0.7], [0, 2])
 
 
-@given(truths, detection_lists)
-def test_scores_equal_brute_force(truth, detections):
-    scores = fast(truth, detections)
-    assert scores["map"] == pytest.approx([brute_force(truth, detections, tiou)[0] for tiou in scores["tiou"]])
-    for deadline, found in scores["map_within"].items():
-        assert found == pytest.approx(
-            fmean(brute_force(truth, detections, t, int(deadline))[0] for t in scores["tiou"])
-        )
-    delays = brute_force(truth, detections, 0.5)[1]
+def assert_equals_brute_force(truth, detections, ignored):
+    scores = fast(truth, detections, ignored)
+    plain, budgeted = np.transpose([brute_force(truth, detections, t, None, ignored) for t in scores["tiou"]])
+    assert scores["map"] == pytest.approx(plain)
+    assert scores["budgeted_map"] == pytest.approx(fmean(budgeted))
+    for key in scores["map_within"]:
+        expected = np.mean([brute_force(truth, detections, t, int(key), ignored) for t in scores["tiou"]], axis=0)
+        assert [scores["map_within"][key], scores["budgeted_map_within"][key]] == pytest.approx(expected)
+    delays = [delay for one in by_class(truth, detections) for delay in walk_down(*one, 0.5)[2]]
     assert scores["mean_delay_s"] == (pytest.approx(fmean(delays)) if delays else None)
 
 
-@given(truths, detection_lists, st.randoms())
+@given(truths, few_tied | untied, st.just([]) | truths)
+def test_scores_equal_brute_force(truth, detections, ignored):
+    assert_equals_brute_force(truth, detections, ignored)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_tied_detections_that_compete_for_instances_get_the_exact_mean(seed):
+    rng = random.Random(seed)
+    truth = [("v", "A", start, start + rng.randint(3, 6)) for start in rng.choices(range(6), k=3)]
+    detections = [
+        ("v", "A", start, start + rng.randint(2, 7), score, rng.randint(4, 12))
+        for start, score in zip(rng.choices(range(7), k=7), [1, 1, 1, 1, 0, 0, 2], strict=True)
+    ]
+    assert_equals_brute_force(truth, detections, [("v", "A", 8, 9)] if seed % 2 else [])
+
+
+@given(truths, st.lists(detection_rows, max_size=25), st.randoms())
 def test_row_order_never_changes_a_score(truth, detections, rng):
     assert fast(truth, detections) == fast(rng.sample(truth, len(truth)), rng.sample(detections, len(detections)))
 
 
-@given(truths, detection_lists)
-def test_a_video_weight_equals_repeating_the_video(truth, detections):
-    def with_copy(rows):
-        return rows + [("copy", *row[1:]) for row in rows if row[0] == "u"]
+@given(truths, untied, st.integers(0, 3), st.booleans())
+def test_a_video_weight_equals_repeating_the_video(truth, detections, copies, budgeted):
+    def with_copies(rows):
+        others = [row for row in rows if row[0] != "u"]
+        return others + [(f"u{copy}", *row[1:]) for row in rows if row[0] == "u" for copy in range(copies)]
 
     matcher = matcher_for(truth, detections)
-    weights = np.array([[2.0 if video == "u" else 1.0 for video in matcher.videos]])
-    weighted = average_precisions(matcher, matcher.match([0.5]), weights).mean()
-    assert weighted == pytest.approx(brute_force(with_copy(truth), with_copy(detections), 0.5)[0])
+    weights = np.array([[copies if video == "u" else 1.0 for video in matcher.videos]])
+    [weighted] = weighted_maps(list(class_rankings(matcher, [0.5], None)), weights, budgeted)
+    areas = [walk_down(*one, 0.5)[budgeted] for one in by_class(with_copies(truth), with_copies(detections))]
+    assert weighted == pytest.approx(fmean(areas) if areas else NAN, nan_ok=True)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -198,7 +237,7 @@ def test_repeats_in_a_crowd_equal_comparing_all_with_all(seed):
     ends = starts + rng.lognormal(1, 1, 300)
     rows = list(zip(groups, rank, starts, ends, strict=True))
     expected = [any(e[0] == d[0] and e[1] < d[1] and plain_iou(d, e) > 0.7 for e in rows) for d in rows]
-    assert repeats_earlier(Intervals(groups, starts, ends), rank, 0.7).tolist() == expected
+    assert repeats_earlier(Intervals(groups, starts, ends), rank).tolist() == expected
 
 
 def test_the_fast_order_equals_lexsort_for_large_groups_and_ties():

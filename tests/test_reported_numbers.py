@@ -15,13 +15,14 @@ from ontal_bench.results import store
 from ontal_bench.results.protocols import load_protocol
 from ontal_bench.results.scoring import Scorer
 from ontal_bench.speed.measure import count_gflop_per_step
+from ontal_bench.tables.plans import variant_of
 
 RECORDS = [
     (path, record) for kind in ("results", "submitted") for path, record in store.records_in(store.LEADERBOARDS / kind)
 ]
 SCORED = [(path, record) for path, record in RECORDS if path.name != "speed.json"]
 SPLITS = sorted({(record["dataset"], record["fold"]) for _, record in SCORED} | {("demo", None)}, key=str)
-SCORES = ("map", "map_within", "mean_delay_s", "f1", "annotations_hash")
+SCORES = ("map", "map_within", "budgeted_map", "budgeted_map_within", "mean_delay_s", "f1", "annotations_hash")
 
 
 @pytest.mark.parametrize(("dataset", "fold"), SPLITS)
@@ -49,7 +50,7 @@ def test_the_leaderboards_are_not_stale(cli):
 def test_a_seeded_training_stays_within_a_point_of_its_committed_result():
     committed = store.read_record(store.LEADERBOARDS / "results/demo/small/oad-threshold/seed-0.json")
     [result] = run("oad-threshold", "demo", device="cpu")["folds"]
-    assert result["key"] == committed["key"]
+    assert committed["config_hash"] == variant_of("oad-threshold", "small", "demo", {}).config_hash
     assert result["average_map"] == pytest.approx(committed["average_map"], abs=1)
 
 

@@ -8,8 +8,10 @@ from ontal_bench.progress import note
 
 
 def report(value: Any, as_json: bool, describe: Callable[[Any], str]) -> None:
-    for warning in value.get("warnings", ()) if isinstance(value, dict) else ():
-        note(f"Warning: {printable(warning)}")
+    """Print a command's outcome, with its warnings on standard error."""
+    if isinstance(value, dict):
+        for warning in value.get("warnings", ()):
+            note(f"Warning: {printable(warning)}")
     print(json.dumps(value, indent=2, allow_nan=False) if as_json else describe(value))
 
 
@@ -21,30 +23,41 @@ def printable(text: str) -> str:
 def table(rows: Iterable[Sequence[object]], headers: Sequence[str] = ()) -> str:
     from tabulate import tabulate
 
-    cells = [
-        [f"{x:.2f}" if isinstance(x, float) else "-" if x is None else printable(str(x)) for x in row] for row in rows
-    ]
+    cells = [[_cell_text(value) for value in row] for row in rows]
     return tabulate(cells, headers, tablefmt="simple" if headers else "plain", disable_numparse=True)
 
 
 def score_table(named_scores: Sequence[tuple[str, dict[str, Any]]], tious: Sequence[float]) -> str:
-    deadlines = next((list(scores["map_within"]) for _, scores in named_scores if scores["map_within"]), [])
-    headers = [
-        "",
-        *(f"@{tiou:g}" for tiou in tious),
-        "avg mAP",
-        *(f"in {seconds} s" for seconds in deadlines),
-    ]
-    rows = [
-        [
-            name,
-            *scores["map"],
-            scores["average_map"],
-            *((scores["map_within"] or {}).get(seconds) for seconds in deadlines),
-            *([scores["mean_delay_s"]] if deadlines else []),
-            scores["f1"],
-            scores["detections_per_instance"],
-        ]
-        for name, scores in named_scores
-    ]
-    return table(rows, [*headers, *(["delay s"] if deadlines else []), "F1", "det/inst"])
+    """A row for each result or summary. The columns with a deadline appear if any of them is online."""
+    online = [scores for _, scores in named_scores if scores["map_within"]]
+    deadlines = list(online[0]["map_within"]) if online else []
+    # The means without fold 1 name no protocol, but never come first.
+    ranking_deadline = f"{online[0]['protocol']['ranking_deadline_s']:g}" if online else None
+
+    headers = ["", *(f"@{tiou:g}" for tiou in tious), "avg mAP"]
+    headers += [f"in {deadline} s" for deadline in deadlines]
+    headers.append("budgeted")
+    if online:
+        headers += [f"budgeted in {ranking_deadline} s", "delay s"]
+    headers += ["F1", "det/inst"]
+
+    rows = []
+    for name, scores in named_scores:
+        within = scores["map_within"] or {}
+        budgeted_within = scores.get("budgeted_map_within") or {}  # version 1 of a protocol has no budget
+        row = [name, *scores["map"], scores["average_map"]]
+        row += [within.get(deadline) for deadline in deadlines]
+        row.append(scores.get("budgeted_map"))
+        if online:
+            row += [budgeted_within.get(ranking_deadline), scores["mean_delay_s"]]
+        row += [scores["f1"], scores["detections_per_instance"]]
+        rows.append(row)
+    return table(rows, headers)
+
+
+def _cell_text(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    return printable(str(value))

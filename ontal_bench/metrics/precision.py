@@ -1,59 +1,116 @@
-"""Average precision, and its spread over resampled videos."""
+"""Average precision, with and without the budget of as many detections as there are true instances."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ontal_bench.files.segments import Floats
-from ontal_bench.metrics.matching import Matcher, Verdicts
+from ontal_bench.metrics.intervals import Indices, Mask
+from ontal_bench.metrics.matching import PAIR_BITS, PLACE_SHIFT, UNCLAIMED, Matcher, winning_claims
+from ontal_bench.metrics.pairs import Pairs
+from ontal_bench.metrics.ties import Ties
 
-RESAMPLING_CELLS = 4_000_000  # resamples * detections that are held at once
+DEADLINE_SLACK_S = 1e-9  # times on a grid of steps often meet a deadline exactly, give or take rounding
 
 
-def average_precisions(matcher: Matcher, verdicts: Sequence[Verdicts], video_weights: Floats) -> Floats:
-    """The area under the precision envelope, in percent: (weightings, matchings, classes).
+class Precisions(NamedTuple):
+    """AP in percent. Each is (thresholds, classes)."""
 
-    video_weights: (weightings, videos), how often each video counts. A class left without instances is NaN.
-    Detections of equal score enter the curve together, as one point: no threshold could separate them.
-    """
-    areas = np.empty((len(video_weights), len(verdicts), len(matcher.classes)))
-    bounds, true_bounds = (
-        labels.searchsorted(np.arange(len(matcher.classes) + 1)) for labels in (matcher.label, matcher.truth_label)
-    )
+    plain: Floats
+    budgeted: Floats
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One class's detections by falling score, without those that were dropped as repeats."""
+
+    video: Indices  # per detection
+    instance_video: Indices  # per true instance
+    ties: Ties  # it lists the contenders: the detections that have a pair
+    excused: Mask  # per contender: if it is unmatched, it does not count
+    pairs_by_tiou: list[Pairs]  # they number the contenders, and this class's instances
+
+
+def class_rankings(matcher: Matcher, tious: Sequence[float], deadline_s: float | None) -> Iterator[Ranking]:
+    """A ranking for each of `matcher.classes`."""
+    pairs = matcher.pairs(min(tious))
+    dropped = np.zeros(len(matcher.detections), bool)
+    if deadline_s is not None:
+        dropped = matcher.repeats
+        in_time = matcher.delays_s(pairs) <= deadline_s + DEADLINE_SLACK_S
+        pairs = pairs.take(in_time & ~dropped[pairs.detection])
+    is_contender = np.zeros(len(dropped), bool)
+    is_contender[pairs.detection] = True
+    is_ranked = is_contender | ~(dropped | matcher.excused)
+
+    labels = np.arange(len(matcher.classes) + 1)
+    detection_bounds = matcher.label.searchsorted(labels)
+    instance_bounds = matcher.truth_label.searchsorted(labels)
+    pair_bounds = pairs.detection.searchsorted(detection_bounds)
     for label in range(len(matcher.classes)):
-        rows = slice(bounds[label], bounds[label + 1])
-        instances = video_weights[:, matcher.truth_video[true_bounds[label] : true_bounds[label + 1]]].sum(1)
-        weights, falling = video_weights[:, matcher.video[rows]], -matcher.detections.score[rows]
-        for index, (instance, counted) in enumerate(verdicts):
-            hits = np.flatnonzero(instance[rows] >= 0)
-            last_tied = falling.searchsorted(falling[hits], side="right") - 1
-            found = weights[:, hits].cumsum(1)[:, hits.searchsorted(last_tied, side="right") - 1]
-            precision = found / (weights * counted[rows]).cumsum(1)[:, last_tied].clip(1)
-            envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
-            # cumsum adds in a fixed order, which sum does not promise on every processor.
-            area = (envelope * weights[:, hits]).cumsum(1)[:, -1] if hits.size else 0
-            areas[:, index, label] = 100 * area / np.where(instances > 0, instances, np.nan)
-    return areas
+        first_row, stop_row = detection_bounds[label : label + 2]
+        first_instance, stop_instance = instance_bounds[label : label + 2]
+        rows = first_row + np.flatnonzero(is_ranked[first_row:stop_row])
+        contenders = np.flatnonzero(is_contender[rows])
+        contender_rows = rows[contenders]
+
+        own = pairs.take(slice(*pair_bounds[label : label + 2]))
+        own = Pairs(contender_rows.searchsorted(own.detection), own.instance - first_instance, own.iou)
+        yield Ranking(
+            video=matcher.video[rows],
+            instance_video=matcher.truth_video[first_instance:stop_instance],
+            ties=Ties(matcher.detections.score[rows], contenders, seed=label),
+            excused=matcher.excused[contender_rows],
+            pairs_by_tiou=[own.take(own.iou >= tiou) for tiou in tious],
+        )
 
 
-def resampled_maps(
-    matcher: Matcher, verdicts: Sequence[Verdicts], videos: Sequence[str], resamples: int, seed: int
-) -> Floats:
-    """Average mAP of each bootstrap draw from `videos`. Equal videos and seed give equal draws.
-
-    Detections in other videos are false in every draw. A draw without instances is NaN.
-    """
-    column = {video: index for index, video in enumerate(videos)}
-    columns = [column.get(video, -1) for video in matcher.videos]
-    batch = max(1, RESAMPLING_CELLS // max(len(matcher.detections), len(matcher.truth), len(videos)))
-    maps = []
-    for counts in _draws(len(videos), resamples, batch, seed):
-        areas = average_precisions(matcher, verdicts, np.column_stack([counts, np.ones(len(counts))])[:, columns])
-        maps.append(np.ma.masked_invalid(areas).mean(axis=(1, 2)).filled(np.nan))
-    return np.concatenate(maps)
+def average_precisions(matcher: Matcher, tious: Sequence[float], deadline_s: float | None = None) -> Precisions:
+    """The area under each class's precision envelope, as a mean over the orders of tied detections."""
+    per_class = []
+    for ranking in class_rankings(matcher, tious, deadline_s):
+        per_class.append(ranking.ties.mean(partial(_areas, ranking), len(matcher.classes)))
+    return Precisions(*np.stack(per_class, axis=-1))
 
 
-def _draws(videos: int, resamples: int, batch: int, seed: int) -> Iterator[Floats]:
-    rng = np.random.default_rng(seed)
-    for first in range(0, resamples, batch):
-        yield rng.multinomial(videos, np.full(videos, 1 / videos), min(batch, resamples - first)).astype(float)
+def envelope_area(precision: Floats, hits: Floats | Mask) -> Floats:
+    """Sum, over the last axis, each hit's best precision from there on. Places without a hit have precision 0."""
+    envelope = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
+    # cumsum adds in a fixed order, which sum does not promise on every processor.
+    return (envelope * hits).cumsum(axis=-1)[..., -1]
+
+
+def _areas(ranking: Ranking, places: Indices) -> Floats:
+    """From the contenders' places (orders, contenders) to plain and budgeted AP, (orders, 2, thresholds)."""
+    instances = len(ranking.instance_video)
+    areas = np.zeros((len(places), 2, len(ranking.pairs_by_tiou)))
+    for index, pairs in enumerate(ranking.pairs_by_tiou):
+        if not pairs.iou.size:
+            continue
+        claims = np.sort(winning_claims(pairs, places, instances))  # the hits by place, then the unclaimed
+        claims = claims[:, : len(pairs.iou)]
+        is_hit = claims != UNCLAIMED
+        counted = (claims >> PLACE_SHIFT) + 1  # detections down to each hit
+        if ranking.excused.any():
+            counted -= _excused_misses_above(ranking, pairs, places, claims)
+
+        precision = np.arange(1, claims.shape[1] + 1) / counted
+        # Matching goes down the ranking, so cutting it at the budget changes nothing above the cut.
+        in_budget = is_hit & (counted <= instances)
+        areas[:, 0, index] = envelope_area(precision * is_hit, is_hit)
+        areas[:, 1, index] = envelope_area(precision * in_budget, in_budget)
+    return 100 * areas / instances
+
+
+def _excused_misses_above(ranking: Ranking, pairs: Pairs, places: Indices, claims: Indices) -> Indices:
+    """For each hit, how many excused contenders above it are unmatched. It means nothing where there is no hit."""
+    # One sorted list serves all orders, each in a range of its own.
+    order_offsets = np.arange(len(places))[:, None] << PLACE_SHIFT
+    excused_places = np.sort((places[:, ranking.excused] + order_offsets).ravel())
+    excused_so_far = excused_places.searchsorted((claims >> PLACE_SHIFT) + order_offsets, side="right")
+    excused_so_far -= excused_places.searchsorted(order_offsets)
+    is_excused_hit = ranking.excused[pairs.detection.take(claims & PAIR_BITS, mode="clip")]
+    return excused_so_far - is_excused_hit.cumsum(axis=1)

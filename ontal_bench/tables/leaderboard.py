@@ -43,7 +43,7 @@ class Entry:
 
     @property
     def rank_score(self) -> float:
-        return ranking_map(self.ranked) if self.online else self.ranked["average_map"]
+        return ranking_map(self.ranked)
 
 
 def entries(folder: Path, dataset: str, kind: str) -> list[Entry]:
@@ -69,10 +69,10 @@ def ranking_table(title: str, ranked: list[Entry], dataset: str) -> Table:
     rows = []
     for entry in ranked:
         scores, first = entry.ranked, entry.results[0]
-        parts = [ranking_map(r) if entry.online else r["average_map"] for r in entry.results if r["fold"] != 1]
+        parts = [ranking_map(r) for r in entry.results if r["fold"] != 1]
         cells: list[Cell] = [
             entry.name,
-            *[entry.rank_score] * entry.online,
+            entry.rank_score,
             scores["average_map"],
             stdev(parts) if parts[1:] else None,
         ]
@@ -85,7 +85,7 @@ def ranking_table(title: str, ranked: list[Entry], dataset: str) -> Table:
         )
     online = ranked[0].online
     headers = [
-        *("Method", *[f"mAP within {deadline}"] * online, "mAP", "SD"),
+        *("Method", f"Budgeted mAP within {deadline}" if online else "Budgeted mAP", "mAP", "SD"),
         *([*[f"all folds: within {deadline}"] * online, "all folds: mAP"] if definition.folds else []),
         *(*["Delay (s)"] * online, "F1", "Detections per instance", "Parameters", "MFLOP per step", "Source"),
     ]

@@ -1,2 +1,2 @@
-version: 1
+version: 2
 summary: The annotations as given. Detections in other videos are false.

@@ -1,4 +1,4 @@
-version: 1
+version: 2
 summary: THUMOS14 with instances rebuilt from labels on 6-frame steps, the kind of ground truth behind SimOn*.
 excluded_videos: [video_test_0001292]
 frames_per_step: 6
