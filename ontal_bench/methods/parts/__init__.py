@@ -1,1 +1,1 @@
-"""Pieces that methods share."""
+"""Pieces that methods share: transformer layers, losses, matching, step labels, sliding windows and NMS."""

@@ -9,27 +9,45 @@ MAX_SIZE_ON_GPU = 12  # the search over subsets doubles with each row
 
 
 def best_assignment(worth: Tensor) -> Tensor:
-    """The column of each row, (batch, size), from `worth`, (batch, size, size)."""
+    """Hungarian matching: give each row its own column, so that the total worth is as large as possible.
+
+    worth: (batch, size, size), the gain from giving each row each column
+    Returns the column of each row, (batch, size).
+    """
     if worth.is_cuda and worth.shape[1] <= MAX_SIZE_ON_GPU:
         return assign_by_subsets(worth)
-    columns = [linear_sum_assignment(problem, maximize=True)[1] for problem in worth.cpu().numpy()]
-    return torch.as_tensor(np.array(columns), device=worth.device)
+    assignments = []
+    for problem in worth.cpu().numpy():
+        _, columns = linear_sum_assignment(problem, maximize=True)
+        assignments.append(columns)
+    return torch.as_tensor(np.array(assignments), device=worth.device)
 
 
 def assign_by_subsets(worth: Tensor) -> Tensor:
-    """Exact, like the Hungarian method, but a fixed sequence of tensor operations that never waits for the host.
+    """`best_assignment` as a fixed sequence of tensor operations, which on a GPU never waits for the host.
 
-    After row r, `best[s]` is the most that rows 0 to r can earn from exactly the columns in the bit set s.
+    It is dynamic programming over the sets of columns, each written as the bits of a number.
     """
     batch, size, _ = worth.shape
-    sets, bits = torch.arange(2**size + 1, device=worth.device)[:, None], 1 << torch.arange(size, device=worth.device)
-    without = torch.where(sets & bits > 0, sets ^ bits, 2**size)  # the last set stands for "impossible"
-    best, choices = torch.where(sets == 0, 0, -torch.inf).T.expand(batch, -1), []
+    all_columns = 2**size - 1
+    impossible = 2**size  # one more "set", whose worth stays at minus infinity
+    sets = torch.arange(impossible + 1, device=worth.device)[:, None]
+    column_bits = 1 << torch.arange(size, device=worth.device)
+    # (sets, size): what is left of each set when each column is taken out of it
+    without = torch.where(sets & column_bits > 0, sets ^ column_bits, impossible)
+
+    # best[:, s] is the most that the rows so far can earn from exactly the columns in the set s.
+    best = torch.where(sets == 0, 0, -torch.inf).T.expand(batch, -1)
+    choices = []  # for each row, (batch, sets): the column that it takes in that solution
     for row in worth.unbind(1):
         best, choice = (best[:, without] + row[:, None]).max(-1)
         choices.append(choice)
-    remaining, columns = without.new_full((batch, 1), 2**size - 1), []
+
+    # Walk back from the last row, for which all columns are in use.
+    remaining = without.new_full((batch, 1), all_columns)
+    columns: list[Tensor] = []
     for choice in reversed(choices):
-        columns.append(choice.gather(1, remaining))
-        remaining = without[remaining, columns[-1]]
-    return torch.cat(columns[::-1], dim=1)
+        column = choice.gather(1, remaining)
+        columns.insert(0, column)
+        remaining = without[remaining, column]
+    return torch.cat(columns, dim=1)

@@ -8,11 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ontal_bench.methods.parts.cuda_graphs import worth_graphing
-from ontal_bench.methods.parts.linear import Linear, linear_per_head
+from ontal_bench.methods.parts.linear import Linear, is_plain_linear, linear_per_head
 
 
 @dataclass(frozen=True)
 class LayerShape:
+    """The sizes of one transformer layer."""
+
     width: int
     heads: int
     feedforward_width: int
@@ -24,97 +26,140 @@ class LayerShape:
 class Context(NamedTuple):
     """What a cross-attention reads."""
 
-    keys: Tensor
-    values: Tensor
+    keys: Tensor  # (batch, keys, width), with any positions added
+    values: Tensor  # (batch, keys, width)
     projected: bool = False  # W_k and W_v have been applied already
     bias: Tensor | None = None  # added to the logits, (batch, heads, queries, keys) once broadcast
 
 
 def causal_bias(count: int, before: int = 0, after: int = 0) -> Tensor:
-    """Hides later tokens from earlier ones. `before` and `after` more keys are visible to all."""
-    return F.pad(torch.full((count, count), -torch.inf).triu(1), (before, after))
+    """A bias that hides later tokens from earlier ones, (count, before + count + after).
+
+    The first `before` and the last `after` keys are visible to all queries.
+    """
+    hide_later = torch.full((count, count), -torch.inf).triu(1)
+    return F.pad(hide_later, (before, after))
+
+
+def _input_linear(width: int, outputs: int) -> Linear:
+    """A projection of queries, keys or values, initialised like its share of torch's packed Xavier matrix."""
+    linear = Linear(width, outputs)
+    bound = (6 / (width + 3 * width)) ** 0.5
+    nn.init.uniform_(linear.weight, -bound, bound)
+    nn.init.zeros_(linear.bias)
+    return linear
 
 
 class Attention(nn.Module):
+    """What self-attention and cross-attention share."""
+
     def __init__(self, shape: LayerShape) -> None:
         super().__init__()
-        self.heads, self.dropout, self.top_fraction = shape.heads, shape.dropout, shape.top_fraction
-        self.value = self._input_linear(shape.width, shape.width)
+        self.heads = shape.heads
+        self.dropout = shape.dropout
+        self.top_fraction = shape.top_fraction
+        self.value = _input_linear(shape.width, shape.width)
         self.output = Linear(shape.width, shape.width)
         nn.init.zeros_(self.output.bias)
 
-    @staticmethod
-    def _input_linear(width: int, outputs: int) -> nn.Linear:
-        """Initialised like its share of torch's packed (3 * width, width) Xavier matrix."""
-        linear = Linear(width, outputs)
-        bound = (6 / (4 * width)) ** 0.5
-        nn.init.uniform_(linear.weight, -bound, bound)
-        nn.init.zeros_(linear.bias)
-        return linear
+    @property
+    def active_dropout(self) -> float:
+        return self.dropout if self.training else 0
 
     def split_heads(self, tokens: Tensor) -> Tensor:
+        """(batch, count, width) -> (batch, heads, count, width / heads)."""
         return tokens.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
-        """Attention over projected tokens."""
-        q, k, v = map(self.split_heads, (queries.expand(len(keys), -1, -1), keys, values))
-        dropout = self.dropout if self.training else 0
+        """Attention over tokens that are projected already, and then the output projection.
+
+        queries: (batch or 1, queries, width)
+        keys, values: (batch, keys, width)
+        Returns (batch, queries, width).
+        """
+        queries = self.split_heads(queries.expand(len(keys), -1, -1))
+        keys = self.split_heads(keys)
+        values = self.split_heads(values)
         if self.top_fraction == 1:
-            mixed = F.scaled_dot_product_attention(q, k, v, bias, dropout)
+            mixed = F.scaled_dot_product_attention(queries, keys, values, bias, self.active_dropout)
         else:
-            logits = (q * q.shape[-1] ** -0.5) @ k.mT
-            logits = logits if bias is None else logits + bias
-            weakest = logits.detach().topk(
-                k.shape[2] - max(1, int(k.shape[2] * self.top_fraction)), largest=False, sorted=False
-            )
-            mixed = F.dropout(logits.scatter(-1, weakest.indices, -torch.inf).softmax(-1), dropout) @ v
+            mixed = self._sparse_weights(queries, keys, bias) @ values
         return self.output(mixed.transpose(1, 2).flatten(2))
+
+    def _sparse_weights(self, queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
+        """(batch, heads, queries, keys), with zero for all but the likeliest `top_fraction` of the keys."""
+        logits = (queries * queries.shape[-1] ** -0.5) @ keys.mT
+        if bias is not None:
+            logits = logits + bias
+        num_keys = keys.shape[2]
+        num_kept = max(1, int(num_keys * self.top_fraction))
+        weakest = logits.detach().topk(num_keys - num_kept, largest=False, sorted=False).indices
+        weights = logits.scatter(-1, weakest, -torch.inf).softmax(-1)
+        return F.dropout(weights, self.active_dropout)
 
 
 class SelfAttention(Attention):
+    """Tokens attend to one another."""
+
     def __init__(self, shape: LayerShape) -> None:
         super().__init__(shape)
-        self.query_key = self._input_linear(shape.width, 2 * shape.width)
+        self.query_key = _input_linear(shape.width, 2 * shape.width)
 
     def forward(self, tokens: Tensor, positions: Tensor | None = None, bias: Tensor | None = None) -> Tensor:
-        if tokens.shape[1] == 1 and not (self.training and self.dropout):  # its one weight is 1
-            return self.output(self.value(tokens))
-        queries, keys = self.query_key(tokens if positions is None else tokens + positions).chunk(2, dim=-1)
+        """(batch, count, width) -> the same. `positions` is (count, width), and `bias` is added to the logits."""
+        if tokens.shape[1] == 1 and not self.active_dropout and is_plain_linear(self.query_key):
+            return self.output(self.value(tokens))  # a lone token gives itself a weight of 1
+        placed = tokens if positions is None else tokens + positions
+        queries, keys = self.query_key(placed).chunk(2, dim=-1)
         return self.attend(queries, keys, self.value(tokens), bias)
 
 
 class CrossAttention(Attention):
+    """Tokens attend to a `Context`."""
+
     def __init__(self, shape: LayerShape) -> None:
         super().__init__(shape)
-        self.query = self._input_linear(shape.width, shape.width)
-        self.key = self._input_linear(shape.width, shape.width)
+        self.query = _input_linear(shape.width, shape.width)
+        self.key = _input_linear(shape.width, shape.width)
 
     def forward(self, tokens: Tensor, context: Context) -> Tensor:
-        """`tokens` may have a batch of 1, which all contexts then share."""
-        queries, (keys, values, projected, bias) = self.query(tokens), context
-        if not projected:
-            (_, num_queries, width), num_keys = queries.shape, keys.shape[1]
-            folding_is_cheaper = num_queries * (width + (self.heads - 1) * num_keys) < num_keys * width
-            kernels_cost_most = worth_graphing(keys) and not self.training  # a live step on a GPU
-            if folding_is_cheaper and not kernels_cost_most and bias is None and self.top_fraction == 1:
-                return self._attend_folded(queries, context)
-            keys, values = self.key(keys), self.value(values)
-        return self.attend(queries, keys, values, bias)
+        """(batch, queries, width) -> the same. `tokens` may have a batch of 1, which all contexts then share."""
+        queries = self.query(tokens)
+        if context.projected:
+            return self.attend(queries, context.keys, context.values, context.bias)
+        if self._should_fold(queries, context):
+            return self._attend_folded(queries, context)
+        return self.attend(queries, self.key(context.keys), self.value(context.values), context.bias)
+
+    def _should_fold(self, queries: Tensor, context: Context) -> bool:
+        """Whether `_attend_folded` gives the same result for less."""
+        if context.bias is not None or self.top_fraction != 1:
+            return False
+        if worth_graphing(context.keys) and not self.training:
+            return False  # a live step on a GPU pays for the number of kernels, not for their arithmetic
+        _, num_queries, width = queries.shape
+        num_keys = context.keys.shape[1]
+        folded_cost = num_queries * (width + (self.heads - 1) * num_keys)
+        usual_cost = num_keys * width
+        return folded_cost < usual_cost and is_plain_linear(self.key) and is_plain_linear(self.value)
 
     def _attend_folded(self, queries: Tensor, context: Context) -> Tensor:
         """Project a few queries instead of many keys.
 
         q . (W_k k) = (W_k^T q) . k, and the key's bias cancels in the softmax. W_v follows the weighted sum.
         """
-        key_weight, value_weight, value_bias = (
-            parameter.unflatten(0, (self.heads, -1))
-            for parameter in (self.key.weight, self.value.weight, self.value.bias)
-        )
-        queries = queries.unflatten(-1, (self.heads, -1)) * key_weight.shape[1] ** -0.5
-        folded = linear_per_head(queries, key_weight.mT).flatten(1, 2)
+        by_head = (self.heads, -1)
+        key_weight = self.key.weight.unflatten(0, by_head)  # (heads, head width, width)
+        value_weight = self.value.weight.unflatten(0, by_head)
+        value_bias = self.value.bias.unflatten(0, by_head)
+
+        queries = queries.unflatten(-1, by_head) * key_weight.shape[1] ** -0.5
+        folded = linear_per_head(queries, key_weight.mT).flatten(1, 2)  # (batch, queries * heads, width)
         weights = (folded @ context.keys.mT).softmax(-1)  # (batch, queries * heads, keys)
-        if self.training and self.dropout:
+        if self.active_dropout:
             weights = F.dropout(weights, self.dropout)
             value_bias = weights.sum(-1).unflatten(1, (-1, self.heads, 1)) * value_bias  # sums are no longer 1
-        mixed = (weights @ context.values).unflatten(1, (-1, self.heads))
-        return self.output((linear_per_head(mixed, value_weight) + value_bias.to(mixed.dtype)).flatten(2))
+
+        mixed = (weights @ context.values).unflatten(1, (-1, self.heads))  # (batch, queries, heads, width)
+        values = linear_per_head(mixed, value_weight) + value_bias.to(mixed.dtype)
+        return self.output(values.flatten(2))

@@ -14,8 +14,11 @@ from ontal_bench.garbage import without_garbage_collection
 MAX_GRAPHED_BATCH = 32  # larger batches keep the GPU busy without a graph
 CALLS_BEFORE_RECORDING = 8  # the odd last batch of a video does not come up this often
 
+Shapes = tuple[torch.Size, ...]
+
 
 def worth_graphing(batch: Tensor) -> bool:
+    """Whether this batch is on a GPU, and so small that launching kernels takes longer than running them."""
     return batch.is_cuda and len(batch) <= MAX_GRAPHED_BATCH
 
 
@@ -23,17 +26,18 @@ class Recording:
     """One call of a function of tensors, as a CUDA graph. Recording runs nothing."""
 
     def __init__(self, function: Callable[..., Any], inputs: Sequence[Tensor], pool: Any) -> None:
-        self.graph, self._inputs = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
-        inference, gradients = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+        self.graph = torch.cuda.CUDAGraph()
+        self._inputs = [tensor.clone() for tensor in inputs]
+        in_inference_mode = torch.is_inference_mode_enabled()
+        with_gradients = torch.is_grad_enabled()
         with (
             without_garbage_collection(),  # freeing an old graph would abort the recording
             torch.cuda.device(inputs[0].device),
-            torch.inference_mode(
-                False
-            ),  # all graphs share the generator's tensors, so training must be able to write them
+            # All graphs share the random generator's tensors, so training must be able to write to them.
+            torch.inference_mode(False),
             torch.cuda.graph(self.graph, pool, torch.cuda.Stream()),
-            torch.inference_mode(inference),
-            torch.set_grad_enabled(gradients),
+            torch.inference_mode(in_inference_mode),
+            torch.set_grad_enabled(with_gradients),
         ):
             self._outputs = function(*self._inputs)
 
@@ -52,24 +56,33 @@ class Graphed:
     """
 
     def __init__(self, function: Callable[..., Any], applies: Callable[[Tensor], bool] = worth_graphing) -> None:
-        self._function, self._applies, self._pool = function, applies, None
-        self._calls, self._settled = Counter[object](), dict[object, Callable[..., Any]]()
+        """`applies` is given a call's first input, and says whether that call may use a graph."""
+        self._function = function
+        self._applies = applies
+        self._pool: Any = None  # the GPU memory that all recordings share
+        self._calls: Counter[Shapes] = Counter()
+        self._settled: dict[Shapes, Callable[..., Any]] = {}  # a recording, or the function if it cannot have one
 
     def __call__(self, *inputs: Any) -> Any:
-        if not self._applies(inputs[0]) or os.environ.get("ONTAL_CUDA_GRAPHS") == "0":
+        if not inputs or not self._applies(inputs[0]) or os.environ.get("ONTAL_CUDA_GRAPHS") == "0":
             return self._function(*inputs)
-        if (shapes := tuple(tensor.shape for tensor in inputs)) not in self._settled:
-            self._calls[shapes] += 1
-            if self._calls[shapes] < CALLS_BEFORE_RECORDING:
-                return self._function(*inputs)
-            if self._calls[shapes] == CALLS_BEFORE_RECORDING:
-                outputs, waited = _call_and_watch(self._function, inputs)
-                if waited:
-                    self._settled[shapes] = self._function
-                return outputs
-            self._settled[shapes] = recording = Recording(self._function, inputs, self._pool)
-            self._pool = recording.graph.pool()  # type: ignore[assignment]
-        return self._settled[shapes](*inputs)
+        shapes = tuple(tensor.shape for tensor in inputs)
+        if shapes in self._settled:
+            return self._settled[shapes](*inputs)
+
+        self._calls[shapes] += 1
+        if self._calls[shapes] < CALLS_BEFORE_RECORDING:
+            return self._function(*inputs)
+        if self._calls[shapes] == CALLS_BEFORE_RECORDING:
+            outputs, waited = _call_and_watch(self._function, inputs)
+            if waited:
+                self._settled[shapes] = self._function
+            return outputs
+
+        recording = Recording(self._function, inputs, self._pool)
+        self._settled[shapes] = recording
+        self._pool = recording.graph.pool()
+        return recording(*inputs)
 
 
 def _call_and_watch(function: Callable[..., Any], inputs: Sequence[Tensor]) -> tuple[Any, bool]:
@@ -80,4 +93,5 @@ def _call_and_watch(function: Callable[..., Any], inputs: Sequence[Tensor]) -> t
             outputs = function(*inputs)
         finally:
             torch.cuda.set_sync_debug_mode("default")
-    return outputs, any("called a synchronizing" in str(warning.message) for warning in caught or ())
+    waited = any("called a synchronizing" in str(warning.message) for warning in caught or ())
+    return outputs, waited

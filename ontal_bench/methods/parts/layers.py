@@ -17,11 +17,12 @@ def sinusoids(count: int, width: int, device: torch.device | None = None) -> Ten
 
 
 def two_layer_head(inputs: int, hidden: int, outputs: int, activation: type[nn.Module] = nn.ReLU) -> nn.Module:
+    """Linear, activation, Linear: (..., inputs) -> (..., outputs)."""
     return nn.Sequential(Linear(inputs, hidden), activation(), Linear(hidden, outputs))
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:
-    """Outputs leave a network in float32 even if it computes in bfloat16."""
+    """Outputs leave a network in float32 even if it computes in bfloat16. float64 stays as it is."""
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
@@ -36,6 +37,7 @@ class AddPositions(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """(batch, at most `count`, width) -> the same."""
         return self.dropout(tokens + self.codes[: tokens.shape[1]])
 
 
@@ -53,5 +55,7 @@ class FeatureProjection(nn.Module):
         self.parts = nn.ModuleList(Linear(feature_width // modalities, width // modalities) for _ in range(modalities))
 
     def forward(self, features: Tensor) -> Tensor:
+        """(..., feature_width) -> (..., width)."""
         pieces = features.chunk(len(self.parts), dim=-1)
-        return torch.cat([linear(piece) for linear, piece in zip(self.parts, pieces, strict=True)], dim=-1)
+        projected = [linear(piece) for linear, piece in zip(self.parts, pieces, strict=True)]
+        return torch.cat(projected, dim=-1)

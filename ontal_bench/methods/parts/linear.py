@@ -10,36 +10,56 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ontal_bench.methods.parts import torch_private
+
 MIN_MULTIPLICATIONS = 2**22  # below this, oneDNN's set-up costs more than it saves
 _AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
-def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if not weight.T.is_contiguous():  # given a matrix with gaps, oneDNN falls back to a loop a thousand times slower
-        weight = weight.contiguous()
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+class Linear(nn.Linear):
+    """A drop-in `nn.Linear`: (..., in_features) -> (..., out_features)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
-class _OneDnnLinear(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.save_for_backward(inputs, weight)
-        return _product(inputs, weight, bias)
+_LINEAR_FORWARD = Linear.forward
 
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (inputs, weight), (for_inputs, for_weight, for_bias) = context.saved_tensors, context.needs_input_grad
-        rows = gradient.flatten(0, -2)
-        return (
-            _product(gradient, weight.T) if for_inputs else None,
-            _product(rows.T, inputs.flatten(0, -2).T) if for_weight else None,
-            rows.sum(0) if for_bias else None,
-        )
+
+def is_plain_linear(module: nn.Module) -> bool:
+    """Whether a shortcut may use this module's weights without calling it.
+
+    It may not once the module has been replaced, patched or given a hook.
+    """
+    return (
+        type(module) is Linear
+        and getattr(module.forward, "__func__", None) is _LINEAR_FORWARD
+        and module.bias is not None
+        and not torch_private.call_is_intercepted(module)
+    )
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A drop-in `F.linear`: (..., inputs) times (outputs, inputs) gives (..., outputs)."""
+    if not _suits_onednn(inputs, weight.shape[0]):
+        return F.linear(inputs, weight, bias)
+    if torch.is_grad_enabled():
+        return _OneDnnLinear.apply(inputs, weight, bias)
+    return _product(inputs, weight, bias)
+
+
+def linear_per_head(inputs: Tensor, weights: Tensor) -> Tensor:
+    """(..., heads, inputs) times (heads, outputs, inputs) gives (..., heads, outputs)."""
+    if not _suits_onednn(inputs[..., 0, :], weights.shape[1]):
+        return torch.einsum("...hi,hoi->...ho", inputs, weights)
+    products = [linear(head, weight) for head, weight in zip(inputs.unbind(-2), weights, strict=True)]
+    return torch.stack(products, dim=-2)
 
 
 def _suits_onednn(inputs: Tensor, outputs: int) -> bool:
     return (
-        inputs.is_cpu
+        not torch.compiler.is_compiling()  # a compiler chooses its own kernels
+        and inputs.is_cpu
         and inputs.numel() * outputs >= MIN_MULTIPLICATIONS
         and inputs.dtype is torch.float32
         and inputs.ndim > 1
@@ -49,19 +69,27 @@ def _suits_onednn(inputs: Tensor, outputs: int) -> bool:
     )
 
 
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if not _suits_onednn(inputs, weight.shape[0]):
-        return F.linear(inputs, weight, bias)
-    return _OneDnnLinear.apply(inputs, weight, bias) if torch.is_grad_enabled() else _product(inputs, weight, bias)
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not weight.T.is_contiguous():  # given a matrix with gaps, oneDNN falls back to a loop a thousand times slower
+        weight = weight.contiguous()
+    return torch_private.onednn_linear(inputs, weight, bias)
 
 
-def linear_per_head(inputs: Tensor, weights: Tensor) -> Tensor:
-    """(..., heads, inputs) times (heads, outputs, inputs)."""
-    if not _suits_onednn(inputs[..., 0, :], weights.shape[1]):
-        return torch.einsum("...hi,hoi->...ho", inputs, weights)
-    return torch.stack(list(map(linear, inputs.unbind(-2), weights)), dim=-2)
+class _OneDnnLinear(torch.autograd.Function):
+    """`_product` with a gradient, whose own products go through oneDNN too."""
 
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(inputs, weight)
+        return _product(inputs, weight, bias)
 
-class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = context.saved_tensors
+        for_inputs, for_weight, for_bias = context.needs_input_grad
+        gradient_rows = gradient.flatten(0, -2)  # (rows, outputs)
+        return (
+            _product(gradient, weight.T) if for_inputs else None,
+            _product(gradient_rows.T, inputs.flatten(0, -2).T) if for_weight else None,
+            gradient_rows.sum(0) if for_bias else None,
+        )

@@ -1,8 +1,12 @@
-"""Post-norm transformer stacks, each ending in a LayerNorm."""
+"""Post-norm transformer stacks, each ending in a LayerNorm.
+
+Throughout, `tokens` is (batch, count, width), `positions` is (count, width), and `bias` is added to the logits of
+self-attention, which are (batch, heads, count, count). `attended` is the result of a self-attention, from a caller
+that has a cheaper way to get it.
+"""
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from itertools import repeat
 from typing import Any
 
 from torch import Tensor, nn
@@ -12,6 +16,8 @@ from ontal_bench.methods.parts.linear import Linear
 
 
 class AddAndNorm(nn.Module):
+    """The residual connection after each block of a layer."""
+
     def __init__(self, shape: LayerShape) -> None:
         super().__init__()
         self.dropout = nn.Dropout(shape.dropout)
@@ -22,6 +28,8 @@ class AddAndNorm(nn.Module):
 
 
 class EncoderLayer(nn.Module):
+    """Self-attention, then a feed-forward network. Each block maps (batch, count, width) to the same."""
+
     def __init__(self, shape: LayerShape) -> None:
         super().__init__()
         self.self_attention = SelfAttention(shape)
@@ -34,21 +42,63 @@ class EncoderLayer(nn.Module):
         )
         self.after_feedforward = AddAndNorm(shape)
 
-    def mix(self, tokens: Tensor, positions: Tensor | None, attended: Tensor | None, bias: Tensor | None) -> Tensor:
-        """Self-attention, unless its result is given as `attended`."""
-        return self.after_self(tokens, self.self_attention(tokens, positions, bias) if attended is None else attended)
+    def forward(
+        self,
+        tokens: Tensor,
+        positions: Tensor | None = None,
+        attended: Tensor | None = None,
+        bias: Tensor | None = None,
+    ) -> Tensor:
+        """(batch, count, width) -> the same."""
+        tokens = self.mix(tokens, positions, attended, bias)
+        return self.transform(tokens)
+
+    def mix(
+        self,
+        tokens: Tensor,
+        positions: Tensor | None = None,
+        attended: Tensor | None = None,
+        bias: Tensor | None = None,
+    ) -> Tensor:
+        """The self-attention block."""
+        if attended is None:
+            attended = self.self_attention(tokens, positions, bias)
+        return self.after_self(tokens, attended)
 
     def transform(self, tokens: Tensor) -> Tensor:
+        """The feed-forward block."""
         return self.after_feedforward(tokens, self.feedforward(tokens))
 
 
 class DecoderLayer(EncoderLayer):
+    """Self-attention, cross-attention, then a feed-forward network."""
+
     def __init__(self, shape: LayerShape) -> None:
         super().__init__(shape)
         self.cross_attention = CrossAttention(shape)
         self.after_cross = AddAndNorm(shape)
+        self.has_dropout = shape.dropout > 0
+
+    def forward(  # type: ignore[override]
+        self,
+        tokens: Tensor,
+        context: Context,
+        positions: Tensor | None = None,
+        attended: Tensor | None = None,
+        bias: Tensor | None = None,
+    ) -> Tensor:
+        """(batch or 1, count, width) -> (batch, count, width).
+
+        Learned queries have a batch of 1, so the work before they first read the context is done once for all.
+        """
+        if self.training and self.has_dropout:  # each sample needs its own dropout
+            tokens = tokens.expand(len(context.keys), -1, -1)
+        tokens = self.mix(tokens, positions, attended, bias)
+        tokens = self.read(tokens, positions, context)
+        return self.transform(tokens)
 
     def read(self, tokens: Tensor, positions: Tensor | None, context: Context) -> Tensor:
+        """The cross-attention block."""
         queries = tokens if positions is None else tokens + positions
         return self.after_cross(tokens, self.cross_attention(queries, context))
 
@@ -66,10 +116,13 @@ class Stack(nn.Module):
 
     @property
     def first_attention(self) -> SelfAttention:
+        """The self-attention whose result `attended` stands for."""
         return next(iter(self)).self_attention
 
 
 class Encoder(Stack):
+    """`depth` encoder layers."""
+
     def __init__(self, shape: LayerShape, depth: int) -> None:
         super().__init__(EncoderLayer(shape), depth, shape.width)
 
@@ -80,45 +133,45 @@ class Encoder(Stack):
         attended: Tensor | None = None,
         bias: Tensor | None = None,
     ) -> Tensor:
-        """`attended` is the result of `first_attention`, from a caller with a cheaper way to get it."""
-        for layer in self:
-            tokens, attended = layer.transform(layer.mix(tokens, positions, attended, bias)), None
+        """(batch, count, width) -> the same. Every layer adds `positions` to its queries and keys."""
+        for layer in self.layers:
+            tokens = layer(tokens, positions, attended, bias)
+            attended = None  # it was the first layer's
         return self.norm(tokens)
 
 
 class Decoder(Stack):
+    """`depth` decoder layers."""
+
     def __init__(self, shape: LayerShape, depth: int) -> None:
         super().__init__(DecoderLayer(shape), depth, shape.width)
 
     def forward(
         self,
         tokens: Tensor,
-        contexts: Iterable[Context],
+        contexts: Context | Iterable[Context],
         positions: Tensor | None = None,
         attended: Tensor | None = None,
         bias: Tensor | None = None,
     ) -> Tensor:
-        """Each layer reads the next of `contexts`. `attended` and `bias` concern self-attention.
-
-        Learned queries have a batch of 1, so the work before they first read is done once for all.
-        """
-        for layer, context in zip(self, contexts, strict=False):
-            if self.training and layer.self_attention.dropout:  # each sample needs its own dropout
-                tokens = tokens.expand(len(context.keys), -1, -1)
-            tokens, attended = layer.mix(tokens, positions, attended, bias), None
-            tokens = layer.transform(layer.read(tokens, positions, context))
+        """(batch or 1, count, width) -> (batch, count, width). All layers read one context, or each has its own."""
+        each_context = [contexts for _ in self.layers] if isinstance(contexts, Context) else contexts
+        for layer, context in zip(self.layers, each_context, strict=False):
+            tokens = layer(tokens, context, positions, attended, bias)
+            attended = None  # it was the first layer's
         return self.norm(tokens)
 
     def read(
         self, tokens: Tensor, memory: Tensor, self_bias: Tensor | None = None, memory_bias: Tensor | None = None
     ) -> Tensor:
-        """The usual case: all layers read `memory`, and any positions are part of the tokens."""
-        return self(tokens, repeat(Context(memory, memory, bias=memory_bias)), bias=self_bias)
+        """The usual call: all layers read `memory`, (batch, keys, width), and any positions are part of the tokens."""
+        return self(tokens, Context(memory, memory, bias=memory_bias), bias=self_bias)
 
 
 def xavier_initialize(module: nn.Module) -> None:
     """Give every matrix in the stacks of `module` its own Xavier draw."""
-    for stack in module.modules():
-        for layer in stack.modules() if isinstance(stack, Stack) else ():
-            if isinstance(layer, nn.Linear):
-                nn.init.xavier_uniform_(layer.weight)
+    stacks = [part for part in module.modules() if isinstance(part, Stack)]
+    for stack in stacks:
+        for part in stack.modules():
+            if isinstance(part, nn.Linear):
+                nn.init.xavier_uniform_(part.weight)

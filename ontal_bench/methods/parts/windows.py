@@ -8,8 +8,9 @@ class SlidingWindows:
     """Keeps what is needed to give every new step the `length` steps that end with it."""
 
     def __init__(self, length: int, padding: Tensor) -> None:
-        """`padding` stands for each step before the start."""
-        self._length, self._recent = length, padding.expand(length - 1, *padding.shape)
+        """`padding` has the shape of one step, and stands for each step before the start."""
+        self._length = length
+        self._recent = padding.expand(length - 1, *padding.shape)
 
     def __call__(self, steps: Tensor) -> Tensor:
         """(steps, ...) -> (steps, length, ...), oldest first. The windows are views of one tensor."""
