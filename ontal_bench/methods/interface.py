@@ -10,7 +10,9 @@ import numpy as np
 from torch import Tensor, nn
 
 from ontal_bench.errors import UserError
+from ontal_bench.methods.parts import torch_private
 from ontal_bench.methods.parts.cuda_graphs import Graphed
+from ontal_bench.methods.parts.layers import at_least_float32
 from ontal_bench.methods.settings import MethodConfig, Optimization
 from ontal_bench.methods.training_set import TrainingSet
 
@@ -18,7 +20,7 @@ from ontal_bench.methods.training_set import TrainingSet
 class Instance(NamedTuple):
     """An action that a method commits to. Step t covers the positions from t to t + 1."""
 
-    label: int
+    label: int  # counted from 0
     start_step: float
     end_step: float
     score: float
@@ -26,6 +28,8 @@ class Instance(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
+    """The sizes that a method is built for."""
+
     feature_width: int
     num_classes: int  # without background
 
@@ -42,50 +46,69 @@ class Stream(ABC):
         """End the stream and return what was still open."""
 
     def replay(self, features: Tensor) -> list[list[Instance]]:
-        """Take the next few steps of a recording, (steps, width). An override must equal stepping."""
+        """Take the next few steps of a recording, (steps, width), and return the instances of each step.
+
+        Override it for speed. An override must equal stepping.
+        """
         return [self.push(feature) for feature in features]
 
 
 class BatchedStream(Stream):
-    """A stream written once, for any number of steps."""
+    """A stream written once, as `replay`, for any number of steps."""
 
     def push(self, feature: Tensor) -> list[Instance]:
+        """Replay one step, (width,)."""
         return self.replay(feature[None])[0]
 
     @abstractmethod
-    def replay(self, features: Tensor) -> list[list[Instance]]: ...
+    def replay(self, features: Tensor) -> list[list[Instance]]:
+        """Take the next steps, (steps, width), and return the instances of each. None may use a later feature."""
 
     def flush(self, feature: Tensor, steps: int) -> list[Instance]:
-        """For `finish`: all that is emitted while `feature` is repeated after the video's end."""
-        return [instance for found in self.replay(feature.expand(steps, -1)) for instance in found] if steps else []
+        """For `finish`: all that is emitted while `feature`, (width,), is repeated after the video's end."""
+        if steps == 0:
+            return []
+        by_step = self.replay(feature.expand(steps, -1))
+        return [instance for instances in by_step for instance in instances]
 
 
 class Deferred(NamedTuple):
     """Loss terms that are still to be computed, as `function(*inputs)`.
 
-    The function must be the same in every update, and depend on nothing that changes but tensors. A GPU then
-    runs the whole update, optimiser included, as one CUDA graph.
+    While the updates give the same function, a GPU runs each of them, optimiser included, as one CUDA graph. A graph
+    repeats tensor operations without running Python, so such a function must depend on nothing that changes but
+    tensors. A function that is made anew for each update may depend on anything, and runs without a graph.
     """
 
     function: Callable[..., dict[str, Tensor]]
     inputs: Sequence[Tensor]
 
     def __call__(self) -> dict[str, Tensor]:
+        """The weighted loss terms by name, each a scalar."""
         return self.function(*self.inputs)
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One resumable part of training."""
+    """One resumable part of training.
+
+    Attributes:
+        name: Names the stage's file of losses.
+        module: Its parameters are trained, and its buffers are restored on resume.
+        optimization: The optimiser, the schedule and the length.
+        samples_per_epoch: Gives an epoch its meaning, where `optimization` counts in epochs.
+        losses: Given an update's number and a generator, returns its weighted loss terms by name, each a scalar. All
+            randomness must come from that generator or from torch's. Both are seeded for each update, which makes
+            a resumed run exact.
+        learning_rate_scales: Factors on the learning rate, for parts of `module`.
+    """
 
     name: str
-    module: nn.Module  # its parameters are trained, and its buffers are restored on resume
+    module: nn.Module
     optimization: Optimization
     samples_per_epoch: int
-    # The weighted loss terms of an update, given its number. All randomness must come from the generator
-    # passed in or from torch's, which are both seeded per update: that makes a resumed run exact.
     losses: Callable[[int, np.random.Generator], dict[str, Tensor] | Deferred]
-    learning_rate_scales: Mapping[nn.Module, float] = field(default_factory=dict)  # for parts of `module`
+    learning_rate_scales: Mapping[nn.Module, float] = field(default_factory=dict)
 
     @property
     def updates_per_epoch(self) -> int:
@@ -93,13 +116,18 @@ class Stage:
 
     @property
     def updates(self) -> int:
-        return self.optimization.updates or (self.optimization.epochs or 0) * self.updates_per_epoch
+        """The length of the stage."""
+        if self.optimization.updates:
+            return self.optimization.updates
+        return (self.optimization.epochs or 0) * self.updates_per_epoch
 
 
 class ImportedWeights(NamedTuple):
+    """A checkpoint of a method's authors, in our terms."""
+
     task: Task
     model_settings: dict[str, Any]  # what the shapes say about the `model` section
-    state: dict[str, Tensor]
+    state: dict[str, Tensor]  # for the method's `load_state_dict`
 
 
 class Trainable(nn.Module, ABC):
@@ -121,16 +149,20 @@ class Trainable(nn.Module, ABC):
         """Yield the stages in order. Each is trained before the next is asked for."""
 
     def derived(self, key: object, build: Callable[[], Any]) -> Any:
-        """What `build` makes from the weights, shared by all streams until the weights change, move or are cast."""
-        weights = [(parameter.data_ptr(), parameter._version) for parameter in self.parameters()]
-        if weights != self._derived_from:
-            self._derived, self._derived_from = {}, weights
+        """What `build` makes from the weights, shared by all streams until the weights change, move or are cast.
+
+        `key` tells the things that a method derives apart.
+        """
+        stamps = [_stamp(tensor) for tensor in (*self.parameters(), *self.buffers())]
+        if stamps != self._derived_from:
+            self._derived = {}
+            self._derived_from = stamps
         if key not in self._derived:
             self._derived[key] = build()
         return self._derived[key]
 
     def train(self, mode: bool = True) -> Self:
-        self._derived = {}  # fused optimisers change weights without raising their version
+        self._derived = {}  # fused optimisers change weights without raising their count of writes
         return super().train(mode)
 
     def graphed(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -143,8 +175,17 @@ class Trainable(nn.Module, ABC):
         raise UserError("this method reads only the weights.safetensors files that `ontal-bench run` saves")
 
 
+def _stamp(tensor: Tensor) -> tuple[int, int | str]:
+    """A value that changes when the tensor is moved, cast or written to."""
+    if tensor.is_inference():
+        # torch counts no writes to a tensor made under `inference_mode`, so its sum has to tell. As text, a NaN
+        # equals itself.
+        return tensor.data_ptr(), repr(at_least_float32(tensor).sum().item())
+    return tensor.data_ptr(), torch_private.write_count(tensor)
+
+
 class Method(Trainable):
-    """An online method."""
+    """An online method. A subclass defines `stages` and `open_stream`."""
 
     @abstractmethod
     def open_stream(self, rate_hz: float) -> Stream:
@@ -156,7 +197,10 @@ class Method(Trainable):
         return 1
 
     def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
-        """Advance each stream by its row of `features`. An override must equal separate pushes."""
+        """Advance each stream by its row of `features`, (streams, width), and return the instances of each.
+
+        Override it for speed. An override must equal separate pushes.
+        """
         return [stream.push(feature) for stream, feature in zip(streams, features, strict=True)]
 
 

@@ -1,23 +1,21 @@
 """Trains a method's stages in order, and resumes exactly where a killed run stopped."""
 
-import csv
 import io
-import math
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ontal_bench.errors import UserError
-from ontal_bench.methods.interface import Trainable
+from ontal_bench.methods.interface import Stage, Trainable
 from ontal_bench.methods.training_set import TrainingSet
 from ontal_bench.progress import note, progress
 from ontal_bench.storage import atomic, require_format
 from ontal_bench.training import processes
+from ontal_bench.training.loss_log import LossLog
 from ontal_bench.training.schedule import learning_rate
 from ontal_bench.training.updater import Updater, repeatable, seed_everything
 
@@ -27,35 +25,9 @@ LOG_EVERY_UPDATES = 20
 MIN_SAVE_INTERVAL_S = 5
 MAX_SHARE_SPENT_SAVING = 0.02
 
-
-class LossLog:
-    """A CSV file with the mean of each term over every few updates. Of several processes, the first writes it."""
-
-    def __init__(self, path: Path, keep_bytes: int, writes: bool) -> None:
-        self.path, self._writes, self._pending = path, writes, list[dict[str, Tensor]]()
-        if writes:
-            with path.open("ab") as file:
-                file.truncate(min(keep_bytes, file.tell()))  # rows after the last checkpoint will be redone
-
-    def add(self, terms: dict[str, Tensor]) -> None:
-        self._pending.append(terms)
-
-    def write(self, updates_done: int, learning_rate: float) -> None:
-        names = list(self._pending[0])
-        means = torch.stack([terms[name] for terms in self._pending for name in names]).view(-1, len(names)).mean(0)
-        self._pending.clear()
-        processes.average([means])
-        if self._writes:
-            with self.path.open("a", newline="") as file:
-                header = [] if file.tell() else [["update", "learning_rate", *names]]
-                csv.writer(file).writerows(
-                    [*header, [updates_done, *(f"{x:.6g}" for x in [learning_rate, *means.tolist()])]]
-                )
-        if not math.isfinite(means[0]):
-            raise UserError(
-                f"Training diverged: the loss is {float(means[0])} by update {updates_done} (see {self.path}). "
-                "Lower the learning rate, or use --set data.standardize=true."
-            )
+# The second part of a random key says what is drawn. The initial weights have 0.
+SETUP_KEY = 1
+UPDATE_KEY = 2  # plus the process's rank
 
 
 def train(
@@ -66,68 +38,96 @@ def train(
     bfloat16: bool = False,
     max_updates: int | None = None,
 ) -> float:
-    """Train in place, keeping losses and the resume file in `folder`. Returns the seconds spent in all."""
+    """Train in place, keeping losses and the resume file in `folder`. Returns the seconds spent in all.
+
+    `max_updates` shortens each stage that is longer.
+    """
     saved = _read_resume_file(folder / RESUME_FILE)
     if saved:
         note(f"Resuming from update {saved['update']} of stage {saved['stage'] + 1}.")
         method.load_state_dict(saved["method"])
-    started = time.monotonic() - saved.get("seconds", 0)
+    first_stage = saved.get("stage", 0)
+    training = _Training(method, folder, seed, started=time.monotonic() - saved.get("seconds", 0))
+
     stages = method.stages(data)
     with repeatable(data.device):
         for index in count():
             method.eval()  # what a stage derives from earlier ones must see them as a stream would
-            seed_everything(seed, 1, index)
-            if (stage := next(stages, None)) is None:
+            seed_everything(seed, SETUP_KEY, index)
+            stage = next(stages, None)
+            if stage is None:
                 break
-            if max_updates is not None and stage.updates > max_updates:
-                stage = replace(stage, optimization=stage.optimization.model_copy(update={"updates": max_updates}))
-            if index >= saved.get("stage", 0):
-                _train_stage(method, Updater(stage, bfloat16), (seed, index), folder, saved, started)
-                saved = {}
+            if index >= first_stage:
+                training.train_stage(index, Updater(_shortened(stage, max_updates), bfloat16), saved)
     method.zero_grad()
-    return time.monotonic() - started
+    return training.seconds
 
 
-def _train_stage(
-    method: Trainable,
-    updater: Updater,
-    key: tuple[int, int],
-    folder: Path,
-    saved: dict[str, Any],
-    started: float,
-) -> None:
-    stage, (seed, index) = updater.stage, key
-    if saved:
-        updater.load_state_dict(saved["updater"])
-    first = saved.get("update", 0)
-    log = LossLog(folder / f"losses-{stage.name}.csv", saved.get("log_bytes", 0), is_leader := not processes.rank())
-    saved.clear()  # it is as large as three copies of the weights
-    next_save = time.monotonic() + MIN_SAVE_INTERVAL_S
-    stage.module.train()
-    with progress(f"Training {stage.name}", stage.updates, done=first) as advance:
-        for update in range(first, stage.updates):
-            log.add(updater(update, seed_everything(seed, 2 + processes.rank(), index, update)))
-            advance(1)
-            if (done := update + 1) % LOG_EVERY_UPDATES and done < stage.updates:
-                continue
-            log.write(done, learning_rate(stage, update))
-            if processes.from_each((now := time.monotonic()) >= next_save)[0]:
-                state = {
-                    "format_version": FORMAT_VERSION,
-                    "stage": index,
-                    "update": done,
-                    "seconds": now - started,
-                    "log_bytes": log.path.stat().st_size if is_leader else 0,
-                    "method": method.state_dict(),
-                    "updater": updater.state_dict(),  # tensors shared with the method are stored once
-                }
-                if is_leader:
-                    torch.save(state, buffer := io.BytesIO())  # torch would hide a full disk behind an error of its own
-                    with atomic(folder / RESUME_FILE) as scratch:
-                        scratch.write_bytes(buffer.getbuffer())
-                    buffer.close()
-                next_save = now + max(MIN_SAVE_INTERVAL_S, (time.monotonic() - now) / MAX_SHARE_SPENT_SAVING)
-    updater.finish()
+def _shortened(stage: Stage, max_updates: int | None) -> Stage:
+    if max_updates is None or stage.updates <= max_updates:
+        return stage
+    return replace(stage, optimization=stage.optimization.model_copy(update={"updates": max_updates}))
+
+
+@dataclass(frozen=True)
+class _Training:
+    """What the stages of one training share."""
+
+    method: Trainable
+    folder: Path
+    seed: int
+    started: float  # on the monotonic clock, as if the run had never been interrupted
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def train_stage(self, index: int, updater: Updater, saved: dict[str, Any]) -> None:
+        """Train one stage, starting from the contents of a resume file if `saved` has any. It is emptied."""
+        stage = updater.stage
+        if saved:
+            updater.load_state_dict(saved["updater"])
+        first_update = saved.get("update", 0)
+        log = LossLog(self.folder / f"losses-{stage.name}.csv", saved.get("log_bytes", 0), processes.rank() == 0)
+        saved.clear()  # it is as large as three copies of the weights, and later stages start afresh
+
+        next_save = time.monotonic() + MIN_SAVE_INTERVAL_S
+        stage.module.train()
+        with progress(f"Training {stage.name}", stage.updates, done=first_update) as advance:
+            for update in range(first_update, stage.updates):
+                rng = seed_everything(self.seed, UPDATE_KEY + processes.rank(), index, update)
+                log.add(updater(update, rng))
+                advance(1)
+
+                updates_done = update + 1
+                if updates_done % LOG_EVERY_UPDATES and updates_done < stage.updates:
+                    continue
+                log.write(updates_done, learning_rate(stage, update))
+
+                now = time.monotonic()
+                if processes.from_each(now >= next_save)[0]:  # all go by the first one's clock
+                    self._write_resume_file(index, updates_done, updater, log)
+                    saving_s = time.monotonic() - now
+                    next_save = now + max(MIN_SAVE_INTERVAL_S, saving_s / MAX_SHARE_SPENT_SAVING)
+        updater.finish()
+
+    def _write_resume_file(self, stage_index: int, updates_done: int, updater: Updater, log: LossLog) -> None:
+        """Every process must call this, since the updater collects their buffers."""
+        state = {
+            "format_version": FORMAT_VERSION,
+            "stage": stage_index,
+            "update": updates_done,
+            "seconds": self.seconds,
+            "log_bytes": log.size_bytes,
+            "method": self.method.state_dict(),
+            "updater": updater.state_dict(),  # tensors shared with the method are stored once
+        }
+        if processes.rank() != 0:
+            return
+        buffer = io.BytesIO()
+        torch.save(state, buffer)  # given a file, torch would hide a full disk behind an error of its own
+        with atomic(self.folder / RESUME_FILE) as scratch:
+            scratch.write_bytes(buffer.getbuffer())
 
 
 def _read_resume_file(path: Path) -> dict[str, Any]:

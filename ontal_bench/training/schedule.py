@@ -4,9 +4,11 @@ import math
 
 from ontal_bench.methods.interface import Stage
 
+DAMPED_START = 0.3  # where the warm-up of `damped-cosine` begins, as a share of the peak
+
 
 def learning_rate(stage: Stage, update: int) -> float:
-    """The four schedules:
+    """The rate for an update, counted from 0, under one of four schedules.
 
     cosine: rises linearly and falls along a half cosine, once.
     damped-cosine: a half cosine over the whole run, times a warm-up that starts at 0.3.
@@ -14,19 +16,38 @@ def learning_rate(stage: Stage, update: int) -> float:
     warm-restarts: a cosine schedule in every cycle, with a shrinking peak. It changes only between epochs.
     """
     settings = stage.optimization
-    peak, floor, warmup = settings.learning_rate, settings.floor_learning_rate, settings.warmup_fraction
-    done = (update + 0.5) / (stage.updates * settings.schedule_stretch)
+    peak = settings.learning_rate
     if settings.schedule in ("steps", "warm-restarts"):
-        cycle, epoch = divmod(update // stage.updates_per_epoch, settings.cycle_epochs)
-        peak, done = peak * settings.cycle_decay**cycle, epoch / settings.cycle_epochs
+        epoch = update // stage.updates_per_epoch
+        cycle, epoch_in_cycle = divmod(epoch, settings.cycle_epochs)
+        peak *= settings.cycle_decay**cycle
+        share_done = epoch_in_cycle / settings.cycle_epochs
+    else:
+        share_done = (update + 0.5) / (stage.updates * settings.schedule_stretch)
+
     if settings.schedule == "steps":
         return peak
     if settings.schedule == "damped-cosine":
-        height = _half_cosine(done) * (0.3 + 0.7 * done / warmup if done < warmup else 1)
+        height = _damped_cosine(share_done, settings.warmup_fraction)
     else:
-        height = done / warmup if done < warmup else _half_cosine((done - warmup) / (1 - warmup))
+        height = _rise_and_fall(share_done, settings.warmup_fraction)
+    floor = settings.floor_learning_rate
     return floor + (peak - floor) * height
 
 
-def _half_cosine(done: float) -> float:
-    return (1 + math.cos(math.pi * done)) / 2
+def _rise_and_fall(share_done: float, warmup: float) -> float:
+    if share_done < warmup:
+        return share_done / warmup
+    return _half_cosine((share_done - warmup) / (1 - warmup))
+
+
+def _damped_cosine(share_done: float, warmup: float) -> float:
+    height = _half_cosine(share_done)
+    if share_done < warmup:
+        height *= DAMPED_START + (1 - DAMPED_START) * share_done / warmup
+    return height
+
+
+def _half_cosine(share_done: float) -> float:
+    """Falls from 1 to 0."""
+    return (1 + math.cos(math.pi * share_done)) / 2

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from inspect import ismethod
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,19 @@ import torch
 from torch import Tensor
 
 from ontal_bench.methods.interface import Deferred, Stage
+from ontal_bench.methods.parts import torch_private
 from ontal_bench.methods.parts.cuda_graphs import Graphed
 from ontal_bench.training import processes
 from ontal_bench.training.schedule import learning_rate
+
+LossFunction = Callable[..., dict[str, Tensor]]
 
 
 def seed_everything(*key: int) -> np.random.Generator:
     """Seed torch from `key`, and return a NumPy generator seeded from it too."""
     rng = np.random.default_rng(key)
-    torch.default_generator.manual_seed(torch_seed := int(rng.integers(2**63)))
+    torch_seed = int(rng.integers(2**63))
+    torch.default_generator.manual_seed(torch_seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed_all(torch_seed)
     return rng
@@ -41,57 +46,113 @@ def repeatable(device: torch.device) -> Iterator[None]:
 
 
 class Updater:
+    """Holds a stage's optimiser. Each call computes an update's losses and takes one step down their gradient."""
+
     def __init__(self, stage: Stage, bfloat16: bool = False) -> None:
-        self.stage, self.bfloat16, settings = stage, bfloat16, stage.optimization
+        settings = stage.optimization
+        self.stage = stage
+        self.bfloat16 = bfloat16
         self.parameters: list[Tensor] = [weight for weight in stage.module.parameters() if weight.requires_grad]
-        scales = {
-            id(weight): scale for part, scale in stage.learning_rate_scales.items() for weight in part.parameters()
-        }
-        by_setting = defaultdict[tuple[float, float], list[Tensor]](list)
-        for weight in self.parameters:
-            decay = settings.weight_decay if settings.decay_vectors or weight.ndim > 1 else 0
-            by_setting[scales.get(id(weight), 1), decay].append(weight)
-        groups = [
-            {"params": by_setting[scale, decay], "scale": scale, "weight_decay": decay}
-            for scale, decay in sorted({(1, settings.weight_decay), *by_setting})
-        ]
-        optimizer = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
         self.on_gpu = self.parameters[0].is_cuda
-        self.optimizer = optimizer(groups, betas=settings.betas, fused=True, capturable=self.on_gpu)
+
+        optimizer = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
+        self.optimizer = optimizer(self._parameter_groups(), betas=settings.betas, fused=True, capturable=self.on_gpu)
         self._fit_groups_to_device()
-        self._step: Graphed | None = None
-        self.averages = [weight.detach().clone() for weight in self.parameters] if settings.average_decay else []
+
+        self.averages: list[Tensor] = []  # the moving average of each parameter, if the stage asks for one
+        if settings.average_decay:
+            self.averages = [weight.detach().clone() for weight in self.parameters]
+
+        self._last_function: LossFunction | None = None  # of a `Deferred`
+        self._last_step: Graphed | None = None
 
     def __call__(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
-        """Returns the loss and its terms, still on the device."""
-        for group in self.optimizer.param_groups:
-            rate = group["scale"] * learning_rate(self.stage, update)
-            group["lr"] = group["lr"].fill_(rate) if self.on_gpu else rate
+        """Returns the total as "loss", and then its terms, all still on the device."""
+        self._set_learning_rate(learning_rate(self.stage, update))
         with self._autocast():
             terms = self.stage.losses(update, rng)
         if not isinstance(terms, Deferred):
             return self._descend(terms)
-        if self._step is None:
-            graphable = self.on_gpu and processes.count() == 1
-            self._step = Graphed(partial(self._compute_and_descend, terms.function), lambda _: graphable)
-        return {name: value.clone() for name, value in self._step(*terms.inputs).items()}
+        step = self._step_for(terms.function)
+        # A graph overwrites its outputs in the next update.
+        return {name: value.clone() for name, value in step(*terms.inputs).items()}
+
+    @torch.no_grad()
+    def finish(self) -> None:
+        """End the stage: the weights take the values of their moving averages, if there are any."""
+        for weight, average in zip(self.parameters, self.averages, strict=False):
+            weight.copy_(average)
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that resuming needs. Weights are the same in all processes, but each has its own buffers."""
+        module = self.stage.module
+        own_buffers = {name: buffer.cpu() for name, buffer in module.named_buffers()}
+        return {
+            "module": module.state_dict(),
+            "buffers": processes.from_each(own_buffers),
+            "optimizer": self.optimizer.state_dict(),
+            "averages": self.averages,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        own_buffers = state["buffers"][processes.rank()]
+        self.stage.module.load_state_dict(state["module"] | own_buffers, strict=False)
+        self.optimizer.load_state_dict(state["optimizer"])
+        self._fit_groups_to_device()
+        self.averages = [average.to(self.parameters[0].device) for average in state["averages"]]
+
+    def _parameter_groups(self) -> list[dict[str, Any]]:
+        """One group for each pair of a factor on the learning rate and a weight decay."""
+        settings = self.stage.optimization
+        scales = {}
+        for part, scale in self.stage.learning_rate_scales.items():
+            scales.update({id(weight): scale for weight in part.parameters()})
+
+        groups: defaultdict[tuple[float, float], list[Tensor]] = defaultdict(list)
+        groups[1, settings.weight_decay] = []  # resume files have the usual group even where it is empty
+        for weight in self.parameters:
+            decays = settings.decay_vectors or weight.ndim > 1
+            decay = settings.weight_decay if decays else 0
+            groups[scales.get(id(weight), 1), decay].append(weight)
+        return [
+            {"params": groups[scale, decay], "scale": scale, "weight_decay": decay} for scale, decay in sorted(groups)
+        ]
 
     def _fit_groups_to_device(self) -> None:
         """A graph reads the learning rate from a tensor. A run may also be resumed on another device."""
         for group in self.optimizer.param_groups:
-            group.update(capturable=self.on_gpu, lr=self.parameters[0].new_zeros(()) if self.on_gpu else 0.0)
+            group["capturable"] = self.on_gpu
+            group["lr"] = self.parameters[0].new_zeros(()) if self.on_gpu else 0.0
+
+    def _set_learning_rate(self, rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            if self.on_gpu:
+                group["lr"].fill_(group["scale"] * rate)
+            else:
+                group["lr"] = group["scale"] * rate
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.parameters[0].device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
-    def _compute_and_descend(self, function: Callable[..., dict[str, Tensor]], *inputs: Tensor) -> dict[str, Tensor]:
+    def _step_for(self, function: LossFunction) -> Graphed:
+        """The whole update for this function. A CUDA graph holds for one function, so another starts afresh."""
+        # Python makes a new bound method at each access, but two of the same object and name are equal.
+        same_function = function == self._last_function if ismethod(function) else function is self._last_function
+        if self._last_step is None or not same_function:
+            graphable = self.on_gpu and processes.count() == 1
+            self._last_function = function
+            self._last_step = Graphed(partial(self._compute_and_descend, function), applies=lambda _: graphable)
+        return self._last_step
+
+    def _compute_and_descend(self, function: LossFunction, *inputs: Tensor) -> dict[str, Tensor]:
         with self._autocast():
             terms = function(*inputs)
         return self._descend(terms)
 
     def _descend(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
         settings = self.stage.optimization
-        (total := torch.stack(list(terms.values())).sum()).backward()
+        total = torch.stack(list(terms.values())).sum()
+        total.backward()
         processes.average([weight.grad for weight in self.parameters if weight.grad is not None])
         if settings.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(self.parameters, settings.clip_norm, foreach=True)
@@ -100,27 +161,5 @@ class Updater:
             weight.grad = None
         if settings.average_decay:
             with torch.no_grad():
-                torch._foreach_lerp_(self.averages, self.parameters, 1 - settings.average_decay)
-        return {name: value.detach() for name, value in ({"loss": total} | terms).items()}
-
-    @torch.no_grad()
-    def finish(self) -> None:
-        if self.averages:
-            torch._foreach_copy_(self.parameters, self.averages)
-
-    def state_dict(self) -> dict[str, Any]:
-        """Weights are the same in all processes, but each has its own buffers."""
-        module = self.stage.module
-        buffers = processes.from_each({name: buffer.cpu() for name, buffer in module.named_buffers()})
-        return {
-            "module": module.state_dict(),
-            "buffers": buffers,
-            "optimizer": self.optimizer.state_dict(),
-            "averages": self.averages,
-        }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.stage.module.load_state_dict(state["module"] | state["buffers"][processes.rank()], strict=False)
-        self.optimizer.load_state_dict(state["optimizer"])
-        self._fit_groups_to_device()
-        self.averages = [average.to(self.parameters[0].device) for average in state["averages"]]
+                torch_private.lerp_all(self.averages, self.parameters, 1 - settings.average_decay)
+        return {name: value.detach() for name, value in {"loss": total, **terms}.items()}
