@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from ontal_bench.auditing.audit import audit as audit
     from ontal_bench.experiments.run import run as run
     from ontal_bench.experiments.weights import load_model as load_model
-    from ontal_bench.harness.model import Detection as Detection
     from ontal_bench.harness.stream import Emission as Emission
     from ontal_bench.harness.stream import push_many as push_many
     from ontal_bench.harness.video import stream_video as stream_video
+    from ontal_bench.harness.wrapper import Detection as Detection
     from ontal_bench.methods.interface import Instance as Instance
     from ontal_bench.methods.interface import Method as Method
     from ontal_bench.methods.interface import OfflineMethod as OfflineMethod
@@ -35,7 +35,7 @@ _MODULES = {
     "evaluate": "results.evaluation",
     "load_model": "experiments.weights",
     "measure_speed": "speed.measure",
-    "Detection": "harness.model",
+    "Detection": "harness.wrapper",
     "Emission": "harness.stream",
     "extract": "video.extraction",
     "stream_video": "harness.video",

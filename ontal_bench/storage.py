@@ -55,11 +55,17 @@ def exclusive(folder: Path) -> Iterator[None]:
     try:
         lock = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
-        raise UserError(f"Another run is working in {folder}. Wait for it, or choose another --out.") from None
+        raise UserError(f"Another run is working in {folder}. Wait for it, or stop it.") from None
     with lock:
         for leftover in folder.glob(".partial-*"):
             leftover.unlink()
         yield
+
+
+def visible_files(folder: Path, name: str) -> list[Path]:
+    """Files of that name at any depth, apart from those in hidden folders, where `--force` works."""
+    found = folder.rglob(name)
+    return sorted(file for file in found if not any(part.startswith(".") for part in file.relative_to(folder).parts))
 
 
 def write_json(path: Path, value: object, indent: int | None = 2) -> None:

@@ -1,5 +1,10 @@
 _base_: ../small-recipe.yaml
-model: {kind: lstm-pair, width: 64, dropout: 0, chunk_steps: 64, gap_steps: 4}
+model:
+  kind: lstm-pair
+  width: 64
+  dropout: 0
+  chunk_steps: 64
+  gap_steps: {fit: {short: 0.3, at_least: 1, at_most: 4}}
 training: {updates: 3000}
 grouping:
   kind: agent
@@ -16,12 +21,10 @@ grouping:
   epsilon_drop_per_update: 5.0e-4
   min_epsilon: 0.02
   expert_background_transitions: 40000
-  gap_steps: 4
-decoding: {min_steps: 4}
+  gap_steps: {fit: {short: 0.3, at_least: 1, at_most: 4}}
+decoding:
+  min_steps: {fit: {short: 0.4, at_least: 1, at_most: 4}}
 
 datasets:
   demo:
     training: {updates: 600}
-  thumos14-actionness:
-    model: {gap_steps: 2}
-    grouping: {gap_steps: 2}

@@ -3,7 +3,10 @@ model: {kind: mat, width: 48, feedforward_width: 96, heads: 2, dropout: 0, xavie
         work_steps: 16, long_samples: 32, long_stride: 4, groups: 4, group_queries: 2, layers: 1,
         anticipation_steps: 2, generator_queries: 4, future_steps: 8}
 training: {updates: 3000}
-decoding: {threshold: 0.2, smoothing: 0.6, min_steps: 8}
+decoding:
+  threshold: 0.2
+  smoothing: {fit: {seconds: 0.2, at_most: 0.6, multiple_of: 0.05}}
+  min_steps: {fit: {short: 0.55, at_least: 1, at_most: 8}}
 
 datasets:
   demo:

@@ -10,16 +10,16 @@ model:
   decoder_heads: 4
   dropout: 0
   xavier: true
-  segment_steps: 32
-  memory_segments: 3
+  segment_steps: {fit: {long: 0.8, at_least: 16, at_most: 32, multiple_of: 4}}
+  memory_segments: {fit: {long: 0.03, at_least: 3, at_most: 7}}
   memory_stride: 2
   queries: 4
   use_flag: true
   split_queries: true
   query_positions: true
 loss:
-  detection_steps: 16
-  anticipation_steps: 16
+  detection_steps: {fit: {deadline: 1, at_least: 4, at_most: 16}}
+  anticipation_steps: {fit: {typical: 1.1, at_least: 4, at_most: 16}}
   focal_alpha: 0.25
   focal_gamma: 2
   class_weight: 20
@@ -29,7 +29,8 @@ training:
   sampling: shuffled
   updates: 7000
 decoding:
-  flush_steps: 12
+  min_union_s: 0
+  flush_steps: {fit: {deadline: 0.8, at_least: 3, at_most: 12}}
 
 datasets:
   demo:

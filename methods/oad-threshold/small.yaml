@@ -1,10 +1,13 @@
 _base_: ../small-recipe.yaml
 model: {kind: mlp, width: 256, dropout: 0}
 training: {updates: 4000, batch_size: 256}
-decoding: {threshold: 0.2, smoothing: 0.7, min_steps: 8}
+decoding:
+  threshold: 0.15
+  smoothing: {fit: {seconds: 0.24, at_most: 0.8, multiple_of: 0.05}}
+  min_steps: {fit: {short: 0.55, at_least: 1, at_most: 8}}
 
 datasets:
   demo:
-    decoding: {threshold: 0.35, min_steps: 4}
+    decoding: {threshold: 0.35, smoothing: 0.7, min_steps: 4}
   thumos14-actionness:
     decoding: {threshold: 0.35, smoothing: 0, min_steps: 4}

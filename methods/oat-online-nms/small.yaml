@@ -1,2 +1,2 @@
 _base_: ../oat-osn/small.yaml
-decoding: {rule: online-nms}
+decoding: {rule: online-nms, score_threshold: 0.05}

@@ -2,7 +2,10 @@ _base_: ../small-recipe.yaml
 model: {kind: simon, width: 64, feedforward_width: 128, heads: 4, layers: 2, dropout: 0, past_steps: 7,
         clip_steps: 32, focal_alpha: 0.25, focal_gamma: 2}
 training: {updates: 6400, batch_size: 128}
-decoding: {threshold: 0.2, smoothing: 0.5, min_steps: 8}
+decoding:
+  threshold: 0.2
+  smoothing: {fit: {seconds: 0.17, at_most: 0.5, multiple_of: 0.05}}
+  min_steps: {fit: {short: 0.55, at_least: 1, at_most: 8}}
 
 datasets:
   demo:

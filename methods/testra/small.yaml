@@ -3,7 +3,10 @@ model: {kind: testra, width: 64, feedforward_width: 128, heads: 4, dropout: 0, x
         work_steps: 16, long_samples: 32, long_stride: 4, decay: 0.85,
         smoothing_queries: 4, compression_queries: 4, compression_layers: 1, decoder_layers: 2}
 training: {updates: 3000}
-decoding: {threshold: 0.2, smoothing: 0.6, min_steps: 8}
+decoding:
+  threshold: 0.2
+  smoothing: {fit: {seconds: 0.2, at_most: 0.6, multiple_of: 0.05}}
+  min_steps: {fit: {short: 0.55, at_least: 1, at_most: 8}}
 
 datasets:
   demo:

@@ -13,7 +13,7 @@ from ontal_bench.datasets.splits import load_split
 from ontal_bench.errors import UserError
 from ontal_bench.experiments.fitting import briefly_trained
 from ontal_bench.hardware import choose_device
-from ontal_bench.harness.model import CANNOT_STREAM
+from ontal_bench.harness.wrapper import CANNOT_STREAM
 from ontal_bench.registry.entries import Entry, find_method
 
 VIDEOS = 3

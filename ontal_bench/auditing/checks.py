@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ontal_bench.harness.model import Detection, Model
+from ontal_bench.harness.model import Model
 from ontal_bench.harness.stream import ClockedStream, Emission, push_many
+from ontal_bench.harness.wrapper import Detection
 
 Features = NDArray[np.float32]
 TOLERANCE = 1e-6  # float64 sums in another order differ far less

@@ -23,6 +23,9 @@ def run(
     precision: options.Precision = "fp32",
     data_root: options.DataRoot = None,
     out: Annotated[Path | None, Option(help="Default: a folder under ./runs named after the settings.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Train and score again. The old files stay until the new ones are complete.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Train a method, stream the test videos through it, and score it.
@@ -46,6 +49,7 @@ def run(
         precision=precision,
         data_root=data_root,
         out=out,
+        force=force,
     )
     if not processes.rank():
         report(summary, as_json, _describe_run)

@@ -55,8 +55,8 @@ def stream(
     if (features is None) == (video is None) or (video is not None and rate is not None):
         raise UserError("Give either --features, or --video, whose rate is always that of training.")
     from ontal_bench.experiments.weights import load_model
-    from ontal_bench.harness.model import CANNOT_STREAM
     from ontal_bench.harness.video import stream_video
+    from ontal_bench.harness.wrapper import CANNOT_STREAM
     from ontal_bench.registry.entries import find_method
 
     if method is not None and find_method(method).offline:  # whatever the checkpoint is
@@ -73,7 +73,7 @@ def _from_features(model: "Model", path: Path, rate_hz: float | None, live: bool
     from ontal_bench.files.feature_lines import read_feature_lines
     from ontal_bench.harness.stream import replay_video
 
-    stream, expected = model.open_stream(rate_hz), model.method.task.feature_width
+    stream, expected = model.open_stream(rate_hz), model.feature_width
     if str(path) == "-":
         yield from chain.from_iterable(map(stream.push, read_feature_lines(sys.stdin.buffer, expected)))
         yield from stream.finish()

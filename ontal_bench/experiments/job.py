@@ -1,77 +1,43 @@
-"""One method on one fold with one seed, in a folder of its own."""
+"""One method on one fold with one seed: train it, stream the test videos, and score the log."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-import torch
-
 from ontal_bench.datasets.dataset import Split
-from ontal_bench.errors import UserError, some
-from ontal_bench.experiments.fitting import training_set, untrained_model
-from ontal_bench.experiments.weights import (
-    WEIGHTS_FILE,
-    Checkpoint,
-    Provenance,
-    differences,
-    read_checkpoint,
-    save_weights,
-)
+from ontal_bench.errors import UserError
+from ontal_bench.experiments.fitting import measure, training_rates, training_set, untrained_model
+from ontal_bench.experiments.folders import ANNOTATIONS_FILE, CONFIG_FILE, PREDICTIONS_FILE, RESULT_FILE, RunFolder
+from ontal_bench.experiments.recipe import Recipe
+from ontal_bench.experiments.weights import Provenance, read_checkpoint, save_weights
 from ontal_bench.files.predictions import to_document
-from ontal_bench.files.text import read_json
-from ontal_bench.hardware import choose_dtype, describe_hardware
-from ontal_bench.harness.detection import detect, refuse_too_long
+from ontal_bench.files.segments import Detections
+from ontal_bench.hardware import choose_dtype, describe_hardware, explaining_lack_of_memory
+from ontal_bench.harness.detection import detect, refuse_unfit_videos
 from ontal_bench.harness.model import Model
+from ontal_bench.harness.replay_check import excerpts_with_emissions, replay_problem
 from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.progress import note
-from ontal_bench.registry.entries import Entry
-from ontal_bench.results import scoring
-from ontal_bench.results.protocols import load_protocol
-from ontal_bench.storage import digest, exclusive, require_format, write_json
+from ontal_bench.registry.rules import Measures
+from ontal_bench.results.protocols import Protocol, load_protocol
+from ontal_bench.results.scoring import Scorer
+from ontal_bench.storage import digest, exclusive, write_json
 from ontal_bench.training import processes
 from ontal_bench.training.loop import RESUME_FILE, train
 
-FORMAT_VERSION = 1
+REPLAY_CHECK_SHARE = 0.02  # of the time of training and streaming
 
 
-def scorer_of(split: Split) -> scoring.Scorer:
-    return scoring.Scorer(
-        split.annotations.only([video.name for video in split.test]), load_protocol(split.dataset.protocol)
-    )
+def protocol_of(split: Split) -> Protocol:
+    return load_protocol(split.dataset.protocol)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What the jobs of one run share."""
-
-    entry: Entry
-    preset: str
-    config: MethodConfig
-    modified: bool
-    max_videos: int | None
-    device: torch.device
-    precision: str
-    checkpoint: Checkpoint | None
-
-    @cached_property
-    def weights_key(self) -> dict[str, Any]:
-        """All that decides the weights, apart from the data and the seed."""
-        key = {"method": self.entry.weights_of, "revision": self.entry.method.revision, "max_videos": self.max_videos}
-        if processes.count() > 1:
-            key["processes"] = processes.count()
-        if (source_hash := self.entry.source_hash) is not None:
-            key["source_code"] = source_hash
-        source = {"checkpoint": self.checkpoint.content_hash()} if self.checkpoint else {"precision": self.precision}
-        # Without defaults, so that a setting added later leaves the keys of earlier runs as they were.
-        return key | source | self.config.model_dump(mode="json", exclude={"decoding"}, exclude_defaults=True)
-
-    def default_folder(self, dataset: str) -> Path:
-        return Path(f"{self.entry.weights_of}-{dataset}-{self.preset}-{digest(self.weights_key)[:6]}")
+def scorer_of(split: Split) -> Scorer:
+    return Scorer(split.annotations.only([video.name for video in split.test]), protocol_of(split))
 
 
 @dataclass(frozen=True)
@@ -82,150 +48,226 @@ class Job:
     out: Path
 
     @property
-    def folder(self) -> Path:
+    def folder(self) -> RunFolder:
         part = self.split.name if self.split.fold is None else f"fold-{self.split.fold}"
-        return self.out / part / ("checkpoint" if self.recipe.checkpoint else f"seed-{self.seed}")
+        name = f"seed-{self.seed}" if self.recipe.checkpoint is None else "checkpoint"
+        return RunFolder(self.out / part / name)
 
-    @property
+    @cached_property
+    def measures(self) -> Measures:
+        return measure(self.split, protocol_of(self.split).ranking_deadline_s)
+
+    @cached_property
+    def config(self) -> MethodConfig:
+        """With every setting resolved."""
+        return self.recipe.preset.fitted(self.measures)
+
+    @cached_property
     def weights_key(self) -> dict[str, Any]:
-        return self.recipe.weights_key | {
+        """All that decides the weights, apart from the seed."""
+        ambiguous = self.split.annotations.ambiguous.in_videos(video.name for video in self.split.train)
+        data = {
             "dataset": self.split.dataset.name,
-            "training_data": self.split.train_hash,
+            "training_data": digest([self.split.train_hash, sorted(ambiguous.rows())]),
         }
+        return self.config.model_dump(mode="json", exclude={"decoding"}) | self.recipe.weights_key | data
+
+    @cached_property
+    def result_key(self) -> str:
+        """A hash of all that decides the result."""
+        decoding = self.config.decoding.model_dump(mode="json")
+        testing = [self.recipe.entry.name, decoding, self.recipe.precision, self.split.test_hash]
+        return digest([self.weights_key, self.seed, *testing, vars(protocol_of(self.split))])
 
     def refuse_conflict(self) -> None:
-        """A folder belongs to the first weights trained in it. Nothing in it is reused or replaced otherwise."""
-        if (path := self.folder / "config.json").exists():
-            stored = require_format(read_json(path), FORMAT_VERSION, path)
-            if changed := differences(stored.get("weights_key", {}), self.weights_key):
-                raise UserError(f"{self.folder} holds a run that differs in {some(changed)}. Choose another --out.")
-        elif strays := [name for name in (WEIGHTS_FILE, RESUME_FILE, "result.json") if (self.folder / name).exists()]:
-            raise UserError(
-                f"{self.folder} has {some(strays)} but no config.json to say of what. Choose another --out."
-            )
+        conflict = self.folder.conflict(self.weights_key)
+        if conflict is not None:
+            raise UserError(f"{conflict}. Choose another --out, or replace it with --force.")
 
-    def __call__(self) -> dict[str, Any]:
-        """Under torchrun, the other processes only help to train, and get the first one's result."""
+    def carry_out(self, force: bool = False) -> dict[str, Any]:
+        """The result: reused if it is there, unless `force` is set, and otherwise made from whatever is there."""
         if processes.rank():
-            if processes.from_each(None)[0]:
-                self._train()
-            return dict(processes.from_each(None)[0])
-        with self._own_folder():
-            folder, result = self._result_folder()
-            is_finished = result is not None and (folder / "predictions.json").exists()
-            has_weights = self.recipe.checkpoint is not None or (self.folder / WEIGHTS_FILE).exists()
-            if processes.from_each(not is_finished and not has_weights)[0]:
-                self._train()
-            if result is not None and is_finished:
-                note(f"Reusing {folder / 'result.json'}.")
+            return self._help_to_train()
+        with exclusive(self.folder.path), explaining_lack_of_memory():
+            if force:
+                result = self._finish_in(self._fresh_replacement())
+                self.folder.take_replacement()
             else:
-                result = self._test(folder, *self._trained_model())
-            return dict(processes.from_each(result | {"folder": str(folder)})[0])
+                self.refuse_conflict()
+                result = self._finish_in(self.folder)
+            result_folder = self.folder.result_folder(self.result_key)
+            self.folder.mark_latest(result_folder)
+        return dict(processes.from_each(result | {"folder": str(result_folder)})[0])
 
-    @contextmanager
-    def _own_folder(self) -> Iterator[None]:
-        with exclusive(self.folder):
-            self.refuse_conflict()
-            if not (path := self.folder / "config.json").exists():
-                config = self.recipe.config.model_dump(mode="json")
-                write_json(
-                    path,
-                    {"format_version": FORMAT_VERSION, "config": config, "weights_key": self.weights_key},
-                )
-            yield
+    def _help_to_train(self) -> dict[str, Any]:
+        """Under torchrun, the first process says where to train, if at all, and then shares its result."""
+        training_folder = processes.from_each(None)[0]
+        if training_folder is not None:
+            self._train(training_folder)
+        return dict(processes.from_each(None)[0])
 
-    @property
-    def result_key(self) -> str:
-        """A hash of all that decides the result: config, data, seed, protocol and the method's revision."""
-        recipe, protocol = self.recipe, load_protocol(self.split.dataset.protocol)
-        decoding = recipe.config.decoding.model_dump(mode="json", exclude_defaults=True)
-        testing = [recipe.entry.name, decoding, recipe.precision, self.split.test_hash, protocol.record()]
-        return digest([self.weights_key, self.seed, *testing])
+    def _fresh_replacement(self) -> RunFolder:
+        """An interrupted `--force` of the same weights goes on. Any other starts anew."""
+        replacement = self.folder.replacement
+        if replacement.conflict(self.weights_key) is not None:
+            replacement.clear()
+        (replacement.path / RESULT_FILE).unlink(missing_ok=True)
+        return replacement
 
-    def _result_folder(self) -> tuple[Path, dict[str, Any] | None]:
-        """Other decoding settings, or other test data, reuse the weights and report into a subfolder."""
-        for folder in (self.folder, self.folder / f"variant-{self.result_key[:8]}"):
-            if not (path := folder / "result.json").exists():
-                break
-            if (stored := require_format(read_json(path), scoring.FORMAT_VERSION, path)).get("key") == self.result_key:
-                return folder, stored
-        return folder, None
+    def _finish_in(self, folder: RunFolder) -> dict[str, Any]:
+        folder.claim(self.config.model_dump(mode="json"), self.weights_key)
+        choices = self.recipe.preset.choices(self.measures)
+        if choices:
+            note(_describe_choices(self.measures, choices))
+        result = folder.finished_result(self.result_key)
+        has_weights = self.recipe.checkpoint is not None or folder.weights.exists()
+        must_train = result is None and not has_weights
+        processes.from_each(folder if must_train else None)
+        if must_train:
+            self._train(folder)
+        result_folder = folder.result_folder(self.result_key)
+        if result is not None:
+            note(f"Reusing {result_folder / RESULT_FILE}. --force runs it again.")
+            return result
+        return self._test(result_folder, *self._trained_model(folder))
 
-    def _trained_model(self) -> tuple[Model, Provenance]:
-        recipe, checkpoint = self.recipe, self.recipe.checkpoint
-        if checkpoint is None:
-            (self.folder / RESUME_FILE).unlink(missing_ok=True)
-            checkpoint = replace(read_checkpoint(self.folder / WEIGHTS_FILE, None, {}), config=recipe.config)
-        return checkpoint.build(recipe.device, choose_dtype(recipe.precision)), checkpoint.provenance
-
-    def _train(self) -> None:
-        recipe, split, seed = self.recipe, self.split, self.seed or 0
-        note(f"Training {recipe.entry.name} ({recipe.preset}) on {recipe.device} in {self.folder}")
-        if recipe.preset == "paper" and recipe.device.type == "cpu" and recipe.config.training.updates is None:
+    def _train(self, folder: RunFolder) -> None:
+        recipe = self.recipe
+        split = self.split
+        seed = self.seed or 0
+        note(f"Training {recipe.entry.name} ({recipe.preset.name}) on {recipe.device} in {self.folder.path}")
+        if recipe.preset.name == "paper" and recipe.device.type == "cpu" and self.config.training.updates is None:
             note(
                 "The paper preset is sized for a GPU and can take days or weeks on a CPU. --preset small takes minutes."
             )
-        model = untrained_model(recipe.entry, recipe.config, split, seed).to(recipe.device)
-        refuse_too_long(model, split.test)
-        seconds = train(model.method, training_set(model, split), self.folder, seed, recipe.precision == "bf16")
-        provenance = Provenance(
+        model = untrained_model(recipe.entry, self.config, split, seed).to(recipe.device)
+        refuse_unfit_videos(model, split.test)
+        seconds = train(model.method, training_set(model, split), folder.path, seed, recipe.precision == "bf16")
+        if not processes.rank():
+            save_weights(model, self._provenance(model, seconds), folder.weights)
+
+    def _provenance(self, model: Model, training_seconds: float) -> Provenance:
+        recipe = self.recipe
+        split = self.split
+        rates = training_rates(split)
+        return Provenance(
             method=recipe.entry.name,
             revision=recipe.entry.method.revision,
-            preset=recipe.preset,
+            preset=recipe.preset.name,
             modified=recipe.modified,
-            config=recipe.config.model_dump(mode="json"),
+            config=self.config.model_dump(mode="json"),
             classes=list(model.classes),
             feature_width=split.feature_width,
+            feature_limit=model.feature_limit,
             clip_steps=model.clip_steps,
-            rate_hz=median(video.clock.rate_hz for video in split.train),
+            rate_hz=rates.median_hz,
+            rate_range_hz=(rates.slowest_hz, rates.fastest_hz),
+            measures=self.measures,
             backbone=split.backbone,
             dataset=split.dataset.name,
             synthetic=split.dataset.synthetic,
             fold=split.fold,
-            seed=seed,
+            seed=self.seed or 0,
             training_videos=[video.name for video in split.train],
             training={
-                "seconds": seconds,
+                "seconds": training_seconds,
                 "precision": recipe.precision,
                 "processes": processes.count(),
                 "hardware": describe_hardware(recipe.device),
             },
         )
-        if not processes.rank():
-            save_weights(model, provenance, self.folder / WEIGHTS_FILE)
+
+    def _trained_model(self, folder: RunFolder) -> tuple[Model, Provenance]:
+        checkpoint = self.recipe.checkpoint
+        if checkpoint is None:
+            (folder.path / RESUME_FILE).unlink(missing_ok=True)
+            checkpoint = replace(read_checkpoint(folder.weights, None, {}), config=self.config)
+        model = checkpoint.build(self.recipe.device, choose_dtype(self.recipe.precision))
+        if checkpoint.provenance.rate_range_hz is None and model.training_rates is not None:
+            # Weights of format version 1 record only the median rate. They come from this dataset, which has the rest.
+            rates = training_rates(self.split)
+            model.training_rates = replace(rates, median_hz=model.training_rates.median_hz)
+        return model, checkpoint.provenance
 
     def _test(self, folder: Path, model: Model, provenance: Provenance) -> dict[str, Any]:
-        recipe, split, names = self.recipe, self.split, [video.name for video in self.split.test]
         started = time.monotonic()
-        detections = detect(model, split.test)
-        streaming = {"seconds": time.monotonic() - started, "precision": recipe.precision}
-        scorer = scorer_of(split)
-        scores = scorer.score(detections).result
-        result = {
+        detections = detect(model, self.split.test)
+        streaming_s = time.monotonic() - started
+        self._refuse_false_replay(model, detections, streaming_s + provenance.training.get("seconds", 0))
+
+        scorer = scorer_of(self.split)
+        result = self._record(scorer.score(detections).result, model, provenance, streaming_s)
+        annotations = scorer.annotations.to_document()
+        for video in annotations["database"].values():
+            video["subset"] = "test"  # whatever their names suggest, these are the videos that were scored
+        write_json(folder / PREDICTIONS_FILE, to_document(detections, [v.name for v in self.split.test]), indent=None)
+        write_json(folder / ANNOTATIONS_FILE, annotations, indent=None)
+        write_json(folder / RESULT_FILE, result)  # last: it marks the job finished
+        return result
+
+    def _refuse_false_replay(self, model: Model, detections: Detections, run_s: float) -> None:
+        excerpts = excerpts_with_emissions(model, self.split.test, detections)
+        problem = replay_problem(model, excerpts, budget_s=REPLAY_CHECK_SHARE * run_s)
+        if problem is not None:
+            raise UserError(
+                f"{self.recipe.entry.name} gets no score, because {problem}. Fix or remove the `replay` of its "
+                "stream; `ontal-bench audit` helps to find the cause. The weights are kept."
+            )
+
+    def _record(self, scores: dict[str, Any], model: Model, provenance: Provenance, seconds: float) -> dict[str, Any]:
+        recipe = self.recipe
+        split = self.split
+        has_other_truth = split.name == "test" and not scores["protocol"]["standard_ground_truth"]
+        return {
             "method": recipe.entry.name,
-            "preset": recipe.preset,
+            "preset": recipe.preset.name,
             "dataset": split.dataset.name,
             "synthetic": split.dataset.synthetic,
             "split": split.name,
-            "modified": recipe.modified or (split.name == "test" and not scores["protocol"]["standard_ground_truth"]),
+            "modified": recipe.modified or has_other_truth,
             "fold": split.fold,
             "seed": self.seed,
             **scores,
             "key": self.result_key,
             "revision": provenance.revision,
-            "config": recipe.config.model_dump(mode="json"),
+            "config": self.config.model_dump(mode="json"),
+            "fitted": recipe.preset.choices(self.measures),
             "max_videos": recipe.max_videos,
             "checkpoint_hash": recipe.weights_key.get("checkpoint"),
-            "data": {
-                "version": split.dataset.version,
-                "train_hash": split.train_hash,
-                "test_hash": split.test_hash,
-            },
+            "data": {"version": split.dataset.version, "train_hash": split.train_hash, "test_hash": split.test_hash},
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
             "training": provenance.training or None,
-            "streaming": streaming | {"hardware": describe_hardware(recipe.device)},
+            "streaming": {
+                "seconds": seconds,
+                "precision": recipe.precision,
+                "hardware": describe_hardware(recipe.device),
+            },
         }
-        write_json(folder / "predictions.json", to_document(detections, names), indent=None)
-        write_json(folder / "annotations.json", scorer.annotations.to_document(), indent=None)
-        write_json(folder / "result.json", result)  # last: it marks the job finished
-        return result
+
+
+def in_default_folder(jobs: Sequence[Job]) -> list[Job]:
+    """Move the jobs of one run into a folder under their `out` that is named after their settings.
+
+    If the data has changed since that name was used, a number is added to it.
+    """
+    name = jobs[0].recipe.folder_name(jobs[0].split.dataset.name)
+    for number in count(1):
+        out = jobs[0].out / (name if number == 1 else f"{name}-{number}")
+        moved = [replace(job, out=out) for job in jobs]
+        if not any(map(_meets_other_weights, moved)):
+            break
+    return moved
+
+
+def _meets_other_weights(job: Job) -> bool:
+    """In its own folder or in another seed's, so that the seeds of one folder can be averaged."""
+    seeds = {job.folder.path, *(file.parent for file in job.folder.path.parent.glob(f"*/{CONFIG_FILE}"))}
+    return any(RunFolder(path).conflict(job.weights_key) for path in seeds)
+
+
+def _describe_choices(measures: Measures, choices: dict[str, Any]) -> str:
+    settings = " ".join(f"{key}={str(value).lower().replace(' ', '')}" for key, value in choices.items())
+    return (
+        f"Fitted to the training set ({measures.rate_hz:.3g} steps a second, most instances "
+        f"{measures.short_s:.3g} to {measures.long_s:.3g} s long): {settings}"
+    )

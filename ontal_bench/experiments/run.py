@@ -10,11 +10,13 @@ from ontal_bench.datasets.dataset import Split
 from ontal_bench.datasets.files import MissingFiles
 from ontal_bench.datasets.splits import folds_of, load_split
 from ontal_bench.errors import UserError, some
-from ontal_bench.experiments.job import Job, Recipe
+from ontal_bench.experiments.job import Job, in_default_folder
+from ontal_bench.experiments.recipe import Recipe
 from ontal_bench.experiments.weights import Checkpoint, read_checkpoint
 from ontal_bench.hardware import choose_device, choose_dtype
 from ontal_bench.progress import note
 from ontal_bench.registry.entries import find_method
+from ontal_bench.registry.presets import Preset
 from ontal_bench.results.summary import summarize
 from ontal_bench.storage import PathLike
 from ontal_bench.training import processes
@@ -37,54 +39,63 @@ def run(
     precision: str = "fp32",
     data_root: PathLike | None = None,
     out: PathLike | None = None,
+    force: bool = False,
 ) -> dict[str, Any]:
     """Returns what `ontal-bench run --json` prints. The arguments are that command's options.
 
     `changes` is `--set`, such as {"decoding.nms_iou": 0.5}. Bad input raises `UserError`.
     """
-    entry, definition, chosen_device = find_method(method), find_dataset(dataset), processes.join(choose_device(device))
+    entry = find_method(method)
+    definition = find_dataset(dataset)
+    chosen_device = processes.join(choose_device(device))
     choose_dtype(precision)
-    if any(seed < 0 for seed in seeds):
-        raise UserError("--seed must not be negative.")
-    stored, job_seeds = None, list[int | None](dict.fromkeys(seeds or [0]))
+    if not all(0 <= seed < 2**63 for seed in seeds):
+        raise UserError("--seed must not be negative, and must fit into 63 bits.")
+
+    job_seeds: list[int | None]
     if checkpoint is None:
-        preset = preset or definition.default_preset
-        plain = entry.preset_config(preset, definition.name)
-        config = entry.changed(plain, changes or {})
-        modified = config != plain
+        stored = None
+        plain = entry.preset(preset or definition.default_preset, definition.name)
+        chosen_preset = plain.changed(changes or {})
+        modified = chosen_preset != plain
+        job_seeds = list(dict.fromkeys(seeds or [0]))
     else:
         stored = read_checkpoint(Path(checkpoint), method, changes or {})
         fold = _fold_of_checkpoint(stored, definition, fold, preset, seeds)
-        preset, config, modified = stored.provenance.preset, stored.config, stored.provenance.modified
+        chosen_preset = Preset(method, stored.provenance.preset, stored.config)
+        modified = stored.provenance.modified
         job_seeds = [stored.provenance.seed]
     recipe = Recipe(
         entry,
-        preset,
-        config,
-        modified or max_videos is not None,
-        max_videos,
-        chosen_device,
-        precision,
-        stored,
+        chosen_preset,
+        modified=modified or max_videos is not None,
+        source_hash=processes.from_each(entry.source_hash())[0],
+        precision=precision,
+        device=chosen_device,
+        max_videos=max_videos,
+        checkpoint=stored,
     )
 
     splits = _load_splits(definition, fold, split, None if data_root is None else Path(data_root), max_videos)
     if stored is not None:
         _refuse_unfit_checkpoint(stored, splits[0])
-    folder = Path(out or RUNS / recipe.default_folder(definition.name))
-    jobs = [Job(recipe, one, seed, folder) for one in splits for seed in job_seeds]
-    for job in jobs:
-        job.refuse_conflict()
     if definition.folder is not None:
         for warning in oddities(splits[0]):
             note(f"Warning: {warning}")
-    return summarize([job() for job in jobs])
+    jobs = [Job(recipe, one, seed, Path(out or RUNS)) for one in splits for seed in job_seeds]
+    if not out:
+        jobs = in_default_folder(jobs)
+    if not force:
+        for job in jobs:
+            job.refuse_conflict()
+    return summarize([job.carry_out(force) for job in jobs])
 
 
 def _load_splits(
     dataset: Definition, fold: int | None, split: str, root: Path | None, limit: int | None
 ) -> list[Split]:
-    splits, missing = [], {}
+    splits = []
+    missing = {}
     for number in folds_of(dataset, fold):
         try:
             splits.append(load_split(dataset, number, split, root, limit))
@@ -101,7 +112,8 @@ def _load_splits(
 def _fold_of_checkpoint(
     checkpoint: Checkpoint, dataset: Definition, fold: int | None, preset: str | None, seeds: Sequence[int]
 ) -> int | None:
-    path, trained = checkpoint.path, checkpoint.provenance
+    path = checkpoint.path
+    trained = checkpoint.provenance
     if preset not in (None, trained.preset) or (trained.seed is not None and set(seeds) - {trained.seed}):
         raise UserError(f"{path} is already trained, with preset {trained.preset}. Leave out --preset and --seed.")
     if trained.dataset not in (None, dataset.name):
@@ -117,15 +129,18 @@ def _fold_of_checkpoint(
 
 
 def _refuse_unfit_checkpoint(checkpoint: Checkpoint, split: Split) -> None:
-    path, trained = checkpoint.path, checkpoint.provenance
+    path = checkpoint.path
+    trained = checkpoint.provenance
     if trained.dataset is None and split.name == "validation":
         raise UserError(f"{path} was trained on all training videos, the validation ones too. Leave out --split.")
-    if seen := sorted(set(trained.training_videos) & {video.name for video in split.test}):
+    seen = sorted(set(trained.training_videos) & {video.name for video in split.test})
+    if seen:
         raise UserError(f"{path} was trained on {some(seen, 3)}, which this run would test on. Train on this split.")
     if trained.feature_width != split.feature_width:
         raise UserError(
             f"{path} takes features of width {trained.feature_width}, but those of {split.dataset.name} "
             f"have {split.feature_width}."
         )
-    if unseen := sorted(set(split.annotations.classes) - set(trained.classes)):
+    unseen = sorted(set(split.annotations.classes) - set(trained.classes))
+    if unseen:
         raise UserError(f"{path} does not know these classes of {split.dataset.name}: {some(unseen)}.")

@@ -4,31 +4,39 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
 from ontal_bench.datasets.dataset import BackboneRecord
 from ontal_bench.errors import UserError, some
+from ontal_bench.experiments.fitting import new_model
+from ontal_bench.experiments.folders import WEIGHTS_FILE, locate_weights
 from ontal_bench.files.class_ids import THUMOS14_CLASSES
 from ontal_bench.hardware import choose_device, choose_dtype
 from ontal_bench.harness.model import Model
-from ontal_bench.methods.interface import Task
-from ontal_bench.methods.settings import MethodConfig, Settings
-from ontal_bench.registry.entries import Entry, find_method, flatten
+from ontal_bench.harness.wrapper import TrainingRates
+from ontal_bench.methods.settings import MethodConfig
+from ontal_bench.registry.configs import differences, flatten, validated
+from ontal_bench.registry.entries import Entry, find_method
+from ontal_bench.registry.rules import Measures
+from ontal_bench.results.store import read_record
 from ontal_bench.storage import PathLike, atomic, require_format
 
-FORMAT_VERSION = 1
-WEIGHTS_FILE = "weights.safetensors"
+FORMAT_VERSION = 2
+RELEASED_SUFFIXES = (".pth", ".pt", ".tar")
 
 
-class Provenance(Settings):
+class Provenance(BaseModel):
     """What a set of weights is, and what it has seen."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     format_version: int = FORMAT_VERSION
     method: str
@@ -37,7 +45,7 @@ class Provenance(Settings):
     modified: bool
     config: dict[str, Any]
     classes: list[str]
-    feature_width: int
+    feature_width: int  # before pooling
     clip_steps: float = 1
     # The rest is unknown for a checkpoint of the method's authors.
     rate_hz: float | None = None  # the median of the training videos
@@ -46,8 +54,19 @@ class Provenance(Settings):
     synthetic: bool = False
     fold: int | None = None
     seed: int | None = None
-    training_videos: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
-    training: dict[str, Any] = {}  # noqa: RUF012 (time, precision and hardware)
+    training_videos: list[str] = Field(default_factory=list)
+    training: dict[str, Any] = Field(default_factory=dict)  # time, precision and hardware
+    # These are unknown in format version 1 too.
+    feature_limit: float | None = None
+    rate_range_hz: tuple[float, float] | None = None
+    measures: Measures | None = None
+
+    @property
+    def training_rates(self) -> TrainingRates | None:
+        if self.rate_hz is None:
+            return None
+        slowest_hz, fastest_hz = self.rate_range_hz or (self.rate_hz, self.rate_hz)
+        return TrainingRates(slowest_hz, self.rate_hz, fastest_hz)
 
 
 @dataclass(frozen=True)
@@ -58,22 +77,45 @@ class Checkpoint:
     config: MethodConfig  # the stored one, with the user's changes
     state: dict[str, Tensor]
 
+    @cached_property
     def content_hash(self) -> str:
         with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
+    @torch.inference_mode(False)  # weights made in inference mode could not be used outside it
     def build(self, device: torch.device, dtype: torch.dtype) -> Model:
-        task = Task(self.provenance.feature_width, len(self.provenance.classes))
-        model = Model(self.entry.method(self.config, task), self.provenance.classes, self.provenance.clip_steps)
-        model.rate_hz, model.backbone = self.provenance.rate_hz, self.provenance.backbone
-        if bad := [name for name, tensor in self.state.items() if not tensor.isfinite().all()]:
-            raise UserError(f"{self.path} is damaged: {some(bad, 2)} holds NaN or infinite weights.")
+        known = self.provenance
+        damaged = [name for name, tensor in self.state.items() if not tensor.isfinite().all()]
+        if damaged:
+            raise UserError(f"{self.path} is damaged: {some(damaged, 2)} holds NaN or infinite weights.")
+        model = new_model(self.entry, self.config, known.feature_width, known.classes, known.clip_steps)
+        model.feature_limit = known.feature_limit
+        model.training_rates = known.training_rates
+        model.backbone = known.backbone
         try:
             model.load_state_dict(self.state)
         except RuntimeError as error:
-            cause = " ".join(str(error).split()[6:])[:300]
+            cause = " ".join(str(error).split()[6:])[:300]  # after torch's opening words
             raise UserError(f"{self.path} does not fit {self.entry.name} with these settings: {cause}") from error
         return model.to(device).compute_in(dtype).eval()
+
+
+def load_model(
+    checkpoint: PathLike,
+    method: str | None = None,
+    *,
+    changes: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    precision: str = "fp32",
+) -> Model:
+    """Load a weights file or a run's folder, ready for `open_stream`. The authors' files need `method`.
+
+    A folder that `run` printed gives the decoding settings of its own result, and the folder above it those of the
+    latest run. `changes` can change them, as in {"decoding.nms_iou": 0.5}.
+    """
+    chosen_device = choose_device(device)
+    dtype = choose_dtype(precision)
+    return read_checkpoint(Path(checkpoint), method, changes or {}).build(chosen_device, dtype)
 
 
 def save_weights(model: Model, provenance: Provenance, path: Path) -> None:
@@ -83,36 +125,54 @@ def save_weights(model: Model, provenance: Provenance, path: Path) -> None:
 
 
 def read_checkpoint(path: Path, method: str | None, changes: Mapping[str, Any]) -> Checkpoint:
-    """`path` is a weights file, or a run folder that holds just one."""
-    if path.is_dir():
-        if len(found := sorted(path.rglob(WEIGHTS_FILE))) != 1:
-            raise UserError(f"{path} holds {len(found)} files named {WEIGHTS_FILE}. Name one. {some(found)}".strip())
-        path = found[0]
-    if not path.is_file():
-        raise UserError(f"Checkpoint {path} does not exist.")
-    return (_read_released if path.suffix in (".pth", ".pt", ".tar") else _read_own)(path, method, changes)
+    """`path` is a weights file, or a folder that `locate_weights` understands."""
+    weights, result = locate_weights(path)
+    if not weights.is_file():
+        raise UserError(f"Checkpoint {weights} does not exist.")
+    if weights.suffix in RELEASED_SUFFIXES:
+        return _read_released(weights, method, changes)
+    provenance, state = _read_safetensors(weights)
+    if result is not None:
+        provenance = _as_tested(provenance, read_record(result))
+
+    trainer = find_method(provenance.method)
+    entry = find_method(method or provenance.method)
+    if entry.weights_of != trainer.weights_of:
+        raise UserError(f"{weights} holds weights of {trainer.name}, not {method}. Use --method {trainer.name}.")
+    stored = validated(entry.method.Config, provenance.config, source=str(weights))
+    if entry.name != trainer.name:
+        stored = stored.model_copy(update={"decoding": _own_decoding(entry, provenance, stored)})
+    config = entry.changed(stored, changes)
+    fixed = differences(stored.model_dump(exclude={"decoding"}), config.model_dump(exclude={"decoding"}))
+    if fixed:
+        raise UserError(f"{weights} is already trained, so only decoding settings can change, not {some(fixed)}.")
+    provenance = provenance.model_copy(update={"modified": provenance.modified or config != stored})
+    return Checkpoint(weights, entry, provenance, config, state)
 
 
-def _read_own(path: Path, method: str | None, changes: Mapping[str, Any]) -> Checkpoint:
+def _read_safetensors(path: Path) -> tuple[Provenance, dict[str, Tensor]]:
     try:
         with safe_open(path, "pt") as file:
             record = json.loads((file.metadata() or {}).get("ontal_bench", "{}"))
             provenance = Provenance.model_validate(require_format(record, FORMAT_VERSION, path))
-            state = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            names = file.keys()
+            return provenance, {name: file.get_tensor(name) for name in names}
     except (SafetensorError, ValidationError, json.JSONDecodeError) as error:
         raise UserError(f"{path} is not a complete {WEIGHTS_FILE} file: {str(error).splitlines()[0]}") from error
-    trainer, entry = find_method(provenance.method), find_method(method or provenance.method)
-    if entry.weights_of != trainer.weights_of:
-        raise UserError(f"{path} holds weights of {trainer.name}, not {method}. Use --method {trainer.name}.")
-    stored = entry.validate(provenance.config, source=str(path))
-    if entry.name != trainer.name:
-        decoding = entry.preset_config(provenance.preset, provenance.dataset or "").decoding
-        stored = stored.model_copy(update={"decoding": decoding})
-    config = entry.changed(stored, changes)
-    if fixed := differences(stored.model_dump(exclude={"decoding"}), config.model_dump(exclude={"decoding"})):
-        raise UserError(f"{path} is already trained, so only decoding settings can change, not {some(fixed)}.")
-    provenance = provenance.model_copy(update={"modified": provenance.modified or config != stored})
-    return Checkpoint(path, entry, provenance, config, state)
+
+
+def _as_tested(provenance: Provenance, result: dict[str, Any]) -> Provenance:
+    """With the method's name and the decoding settings of one of the weights' results."""
+    config = provenance.config | {"decoding": result["config"]["decoding"]}
+    return provenance.model_copy(update={"method": result["method"], "modified": result["modified"], "config": config})
+
+
+def _own_decoding(entry: Entry, provenance: Provenance, stored: MethodConfig) -> Any:
+    """For a method that shares the weights of another, and decodes them in its own way."""
+    preset = entry.preset(provenance.preset, provenance.dataset or "")
+    if provenance.measures is None:
+        return preset.config.decoding
+    return preset.changed({"data.pool_steps": stored.data.pool_steps}).fitted(provenance.measures).decoding
 
 
 def _read_released(path: Path, method: str | None, changes: Mapping[str, Any]) -> Checkpoint:
@@ -127,13 +187,14 @@ def _read_released(path: Path, method: str | None, changes: Mapping[str, Any]) -
             "loaded; if it was cut short, download it again."
         ) from error
     try:
-        task, model_settings, state = entry.method.import_released(stored)
+        task, model_settings, method_state = entry.method.import_released(stored)
     except UserError as error:
         raise UserError(f"Cannot load {path}: {error}.") from error
-    paper = entry.preset_config("paper", "thumos14")
-    config = entry.changed(paper, flatten({"model": model_settings}) | dict(changes))
     if task.num_classes != len(THUMOS14_CLASSES):
         raise UserError(f"{path} has {task.num_classes} classes. Released checkpoints are read for THUMOS14's 20 only.")
+
+    paper = entry.preset_config("paper", "thumos14")
+    config = entry.changed(paper, flatten({"model": model_settings}) | dict(changes))
     provenance = Provenance(
         method=method,
         revision=entry.method.revision,
@@ -143,26 +204,7 @@ def _read_released(path: Path, method: str | None, changes: Mapping[str, Any]) -
         classes=list(THUMOS14_CLASSES),
         feature_width=task.feature_width,
     )
-    unscaled = {
-        "feature_mean": torch.zeros(task.feature_width),
-        "feature_scale": torch.ones(task.feature_width),
-    }
-    return Checkpoint(path, entry, provenance, config, unscaled | {f"method.{k}": v for k, v in state.items()})
-
-
-def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    old, new = flatten(old), flatten(new)
-    return [f"{key} ({old.get(key)} -> {new.get(key)})" for key in old | new if old.get(key) != new.get(key)]
-
-
-def load_model(
-    checkpoint: PathLike,
-    method: str | None = None,
-    *,
-    changes: Mapping[str, Any] | None = None,
-    device: str = "auto",
-    precision: str = "fp32",
-) -> Model:
-    """Load a weights file or a run folder, ready for `open_stream`. The authors' files need `method`."""
-    chosen = choose_device(device), choose_dtype(precision)
-    return read_checkpoint(Path(checkpoint), method, changes or {}).build(*chosen)
+    state = {f"method.{name}": tensor for name, tensor in method_state.items()}
+    state["feature_mean"] = torch.zeros(task.feature_width)
+    state["feature_scale"] = torch.ones(task.feature_width)
+    return Checkpoint(path, entry, provenance, config, state)

@@ -5,20 +5,22 @@ from itertools import chain
 
 from ontal_bench.datasets.dataset import Video
 from ontal_bench.files.segments import Detections
-from ontal_bench.harness.model import Detection, Model
+from ontal_bench.harness.model import Model
 from ontal_bench.harness.stream import Emission, replay_video
+from ontal_bench.harness.wrapper import Detection
 from ontal_bench.progress import progress
 
 
-def refuse_too_long(model: Model, videos: Sequence[Video]) -> None:
+def refuse_unfit_videos(model: Model, videos: Sequence[Video]) -> None:
     for video in videos:
-        model.refuse_too_long(video.num_steps, f"Video {video.name!r}")
+        model.refuse_unfit(video.num_steps, video.clock, f"Video {video.name!r}")
 
 
 def detect(model: Model, videos: Sequence[Video]) -> Detections:
-    refuse_too_long(model, videos)
+    refuse_unfit_videos(model, videos)
+    title = "Localizing" if model.offline else "Streaming"
     rows = []
-    with progress("Localizing" if model.offline else "Streaming", sum(video.num_steps for video in videos)) as advance:
+    with progress(title, sum(video.num_steps for video in videos)) as advance:
         for video in videos:
             rows += [(video.name, *found) for found in _in_video(model, video)]
             advance(video.num_steps)

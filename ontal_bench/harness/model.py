@@ -1,102 +1,19 @@
-"""A method together with all that it needs to run on raw features."""
-
-import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+"""A trained method, as users run it on raw features."""
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
-from torch import Tensor, nn
+from numpy.typing import ArrayLike
 
-from ontal_bench.datasets.dataset import BackboneRecord, Clock
+from ontal_bench.datasets.dataset import Clock
 from ontal_bench.errors import UserError
-from ontal_bench.files.features import check_shape, finite_float32
-from ontal_bench.harness.stream import ClockedStream, check_rate
-from ontal_bench.methods.interface import Instance, Method, OfflineMethod
-
-CANNOT_STREAM = (
-    "is offline: it reads later features and suppresses duplicates over the whole video, so it cannot stream. "
-    "Score it with `ontal-bench run`, or call `load_model(...).localize(features)`."
-)
+from ontal_bench.files.features import check_shape
+from ontal_bench.harness.stream import ClockedStream
+from ontal_bench.harness.wrapper import Detection, WrappedMethod
+from ontal_bench.methods.interface import OfflineMethod
 
 
-class Detection(NamedTuple):
-    """An instance with times in seconds."""
-
-    label: str
-    start: float
-    end: float
-    score: float
-
-
-class Model(nn.Module):
-    feature_mean: Tensor
-    feature_scale: Tensor
-
-    def __init__(self, method: Method | OfflineMethod, classes: Sequence[str], clip_steps: float = 1) -> None:
-        super().__init__()
-        self.method, self.classes, self.clip_steps = method, tuple(classes), clip_steps
-        self.register_buffer("feature_mean", torch.zeros(method.task.feature_width))
-        self.register_buffer("feature_scale", torch.ones(method.task.feature_width))
-        self._dtype = torch.float32
-        self.rate_hz: float | None = None  # these two describe the training features, where they are known
-        self.backbone: BackboneRecord | None = None
-
-    @property
-    def device(self) -> torch.device:
-        return self.feature_mean.device
-
-    @property
-    def offline(self) -> bool:
-        return isinstance(self.method, OfflineMethod)
-
-    def require_online(self) -> Method:
-        if isinstance(self.method, OfflineMethod):
-            raise UserError(f"{type(self.method).__name__} {CANNOT_STREAM}")
-        return self.method
-
-    def refuse_too_long(self, steps: int, place: str) -> None:
-        """A stream may have any length."""
-        if isinstance(self.method, OfflineMethod) and steps > (limit := self.method.max_steps or steps):
-            raise UserError(
-                f"{place} has {steps:,} steps, and this offline model holds at most {limit:,} in memory. "
-                "Cut it into parts, or use an online method."
-            )
-
-    @property
-    def replay_steps(self) -> int:
-        """Steps per batch in replay: enough to fill the hardware, and on a CPU few enough for its caches."""
-        is_large = sum(parameter.numel() for parameter in self.parameters()) > 10**7
-        return 32 if is_large and self.device.type == "cpu" else 512
-
-    def compute_in(self, dtype: torch.dtype) -> "Model":
-        """Cast the method. Features are standardised in float32 first, whatever `dtype` is."""
-        self._dtype = dtype
-        self.method.to(dtype)
-        return self
-
-    def prepare(self, features: NDArray[Any]) -> Tensor:
-        """Raw features, (..., width), as the method takes them. Always a copy, which the method may keep."""
-        tensor = torch.from_numpy(np.require(features, np.float32, "W")).to(self.device, non_blocking=True)
-        return ((tensor - self.feature_mean) / self.feature_scale).to(self._dtype)
-
-    def accept(self, features: ArrayLike, place: str, first_step: int = 0) -> Tensor:
-        """`prepare`, for a user's features, (steps, width)."""
-        array, width = check_shape(np.asarray(features), place), self.method.task.feature_width
-        if array.shape[1] != width:
-            raise UserError(f"The model takes features of width {width}, not {array.shape[1]}.")
-        return self.prepare(finite_float32(array, place, first_step))
-
-    def in_seconds(self, instance: Instance, clock: Clock, step: int) -> Detection:
-        """What the method answered after `step`, checked, and with its start clipped at 0."""
-        label, start_step, end_step, score = map(float, instance)
-        if not (label.is_integer() and 0 <= label < len(self.classes) and math.isfinite(start_step + end_step + score)):
-            raise UserError(
-                f"At step {step} the method emitted {instance}. It needs finite numbers and a "
-                f"label below {len(self.classes)}. Are these the kind of features that it was trained on?"
-            )
-        return Detection(self.classes[int(label)], max(clock.seconds(start_step), 0.0), clock.seconds(end_step), score)
+class Model(WrappedMethod):
+    """A method together with its class names, pooling and standardisation. `load_model` returns one."""
 
     def open_stream(self, rate_hz: float | None = None) -> ClockedStream:
         """Start a video that has `rate_hz` features a second; by default, as many as the training videos."""
@@ -110,17 +27,38 @@ class Model(nn.Module):
     def localize_on(self, features: ArrayLike, clock: Clock) -> list[Detection]:
         if not isinstance(self.method, OfflineMethod):
             raise UserError(f"{type(self.method).__name__} is online. Use `open_stream`, and `replay` the features.")
-        check_rate(clock)
         if self.training:
             self.eval()
-        self.refuse_too_long(len(array := check_shape(np.asarray(features), "The video")), "The video")
-        prepared = self.accept(array, "The video")
-        last_step = len(prepared) - 1
-        instances = self.method.localize(prepared, clock.rate_hz) if len(prepared) else []
-        found, end_s = (self.in_seconds(one, clock, last_step) for one in instances), clock.complete_s(last_step)
-        return [one if one.end <= end_s else one._replace(end=end_s) for one in found]
+        array = check_shape(np.asarray(features), "The video")
+        self.refuse_unfit(len(array), clock, "The video")  # before it is copied
+        pooling = self.pooling_at(clock.rate_hz)
+        ticks = self.prepare(pooling(self.accept(array, "The video")))
+        if not len(ticks):
+            return []
+
+        last_step = len(array) - 1
+        duration_s = clock.complete_s(last_step)
+        detections = []
+        for instance in self.method.localize(ticks, clock.rate_hz / pooling.steps):
+            label, start_s, end_s, score = self.in_seconds(instance, clock, pooling, last_step)
+            detections.append(Detection(label, min(start_s, duration_s), min(end_s, duration_s), score))
+        return detections
+
+    def refuse_unfit(self, num_steps: int, clock: Clock, place: str) -> None:
+        """Refuse a video whose rate this model cannot serve or, offline, that it cannot hold in memory."""
+        pooling = self.pooling_at(clock.rate_hz, place)
+        if not isinstance(self.method, OfflineMethod) or self.method.max_steps is None:
+            return
+        max_steps = self.method.max_steps * pooling.steps
+        if num_steps > max_steps:
+            raise UserError(
+                f"{place} has {num_steps:,} steps, and this offline model holds at most {max_steps:,} in memory. "
+                "Cut it into parts, or use an online method."
+            )
 
     def _clock(self, rate_hz: float | None) -> Clock:
-        if (rate_hz := self.rate_hz if rate_hz is None else rate_hz) is None:
+        if rate_hz is None:
+            rate_hz = self.rate_hz
+        if rate_hz is None:
             raise UserError("This checkpoint does not record a feature rate. Give --rate.")
         return Clock(rate_hz, self.clip_steps)

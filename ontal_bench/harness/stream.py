@@ -1,28 +1,17 @@
-"""A method's stream under the harness's clock. The method speaks in steps; users get seconds."""
+"""A method's stream under the harness's clock. The method speaks in ticks; users give steps and get seconds."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from ontal_bench.datasets.dataset import Clock, Video
 from ontal_bench.errors import UserError
+from ontal_bench.harness.pooling import Features, TickBuffer
+from ontal_bench.harness.wrapper import WrappedMethod
 from ontal_bench.methods.interface import Instance
-
-if TYPE_CHECKING:
-    from ontal_bench.harness.model import Model
-
-MIN_RATE_HZ, MAX_RATE_HZ = 1e-6, 1e6
-
-
-def check_rate(clock: Clock) -> None:
-    if not MIN_RATE_HZ <= clock.rate_hz <= MAX_RATE_HZ:
-        raise UserError(
-            f"The rate must be from {MIN_RATE_HZ:g} to {MAX_RATE_HZ:g} features a second, not {clock.rate_hz}."
-        )
 
 
 class Emission(NamedTuple):
@@ -39,25 +28,34 @@ class ClockedStream:
     """One video. A refused feature leaves the stream as it was."""
 
     @torch.inference_mode()
-    def __init__(self, model: "Model", clock: Clock) -> None:
-        check_rate(clock)
-        self.model, self.clock = model.eval() if model.training else model, clock
-        self.stream = model.require_online().open_stream(clock.rate_hz)
-        self.steps_seen, self._finished = 0, False
+    def __init__(self, model: WrappedMethod, clock: Clock) -> None:
+        method = model.require_online()
+        if model.training:
+            model.eval()
+        self.model = model
+        self.clock = clock
+        self.pooling = model.pooling_at(clock.rate_hz)
+        self.stream = method.open_stream(clock.rate_hz / self.pooling.steps)
+        self.steps_seen = 0
+        self._ticks_seen = 0
+        self._buffer = TickBuffer(self.pooling, model.feature_width)
+        self._finished = False
 
     @torch.inference_mode()
     def push(self, feature: ArrayLike) -> list[Emission]:
         """Take the next feature, (width,), and return what the method commits to."""
-        return self._advance(self.stream.push(self._accept(np.asarray(feature)[None])[0]))
+        return self._push_tick(self._take(self._accept(np.asarray(feature)[None])))
 
     @torch.inference_mode()
     def replay(self, features: ArrayLike) -> list[Emission]:
         """Take recorded steps, (steps, width). The log is that of pushing them one by one, only sooner."""
-        emissions, prepared, batch = [], self._accept(features), self.model.replay_steps
-        for first in range(0, len(prepared), batch):
-            chunk = prepared[first : first + batch]
-            for _, instances in zip(range(len(chunk)), self.stream.replay(chunk), strict=True):
-                emissions += self._advance(instances)
+        ticks = self._take(self._accept(features))
+        batch_ticks = self.model.replay_steps
+        emissions = []
+        for first in range(0, len(ticks), batch_ticks):
+            batch = self.model.prepare(ticks[first : first + batch_ticks])
+            for _, instances in zip(range(len(batch)), self.stream.replay(batch), strict=True):
+                emissions += self._end_tick(instances)
         return emissions
 
     @torch.inference_mode()
@@ -65,23 +63,38 @@ class ClockedStream:
         """End the stream. What was still open is stamped with the last feature's time."""
         self._require_open()
         self._finished = True
-        return self._stamp(self.stream.finish())
+        emissions = self._push_tick(self._buffer.flush())
+        return emissions + self._stamp(self.stream.finish(), self.steps_seen - 1)
 
     def _require_open(self) -> None:
         if self._finished:
             raise UserError("This stream has finished. Open a new one.")
 
-    def _accept(self, features: ArrayLike) -> Tensor:
+    def _accept(self, features: ArrayLike) -> Features:
         self._require_open()
         return self.model.accept(features, "The stream", first_step=self.steps_seen)
 
-    def _advance(self, instances: Iterable[Instance]) -> list[Emission]:
-        self.steps_seen += 1
-        return self._stamp(instances)
+    def _take(self, features: Features) -> Features:
+        """Count the steps, and return the ticks that they complete."""
+        self.steps_seen += len(features)
+        return self._buffer.push(features)
 
-    def _stamp(self, instances: Iterable[Instance]) -> list[Emission]:
-        step, clock = self.steps_seen - 1, self.clock
-        return [Emission(*self.model.in_seconds(one, clock, step), clock.complete_s(step)) for one in instances]
+    def _push_tick(self, ticks: Features) -> list[Emission]:
+        """`ticks` holds one tick, or none."""
+        if not len(ticks):
+            return []
+        return self._end_tick(self.stream.push(self.model.prepare(ticks)[0]))
+
+    def _end_tick(self, instances: Iterable[Instance]) -> list[Emission]:
+        self._ticks_seen += 1
+        last_step = min(self._ticks_seen * self.pooling.steps, self.steps_seen) - 1
+        return self._stamp(instances, last_step)
+
+    def _stamp(self, instances: Iterable[Instance], step: int) -> list[Emission]:
+        return [
+            Emission(*self.model.in_seconds(instance, self.clock, self.pooling, step), self.clock.complete_s(step))
+            for instance in instances
+        ]
 
 
 @torch.inference_mode()
@@ -94,16 +107,29 @@ def push_many(streams: Sequence[ClockedStream], features: ArrayLike) -> list[lis
         raise UserError("push_many takes distinct streams of one model.")
     for stream in streams:
         stream._require_open()
-    if len(batch := streams[0]._accept(features)) != len(streams):
-        raise UserError(f"push_many got {len(batch)} features for {len(streams)} streams.")
-    found = model.require_online().push_many([stream.stream for stream in streams], batch)
-    return [stream._advance(instances) for stream, instances in zip(streams, found, strict=True)]
+    steps = streams[0]._accept(features)
+    if len(steps) != len(streams):
+        raise UserError(f"push_many got {len(steps)} features for {len(streams)} streams.")
+
+    ticks = [stream._take(step[None]) for stream, step in zip(streams, steps, strict=True)]
+    ready = [index for index, tick in enumerate(ticks) if len(tick)]  # the others are in the middle of a tick
+    emissions: list[list[Emission]] = [[] for _ in streams]
+    if ready:
+        batch = model.prepare(np.concatenate(ticks))
+        found = model.require_online().push_many([streams[index].stream for index in ready], batch)
+        for index, instances in zip(ready, found, strict=True):
+            emissions[index] = streams[index]._end_tick(instances)
+    return emissions
 
 
-def replay_video(model: "Model", video: Video, live: bool = False) -> Iterator[list[Emission]]:
+def replay_video(model: WrappedMethod, video: Video, live: bool = False) -> Iterator[list[Emission]]:
     """The log of a recorded video, a batch of steps at a time, and last of all what `finish` returns."""
-    stream, batch = ClockedStream(model, video.clock), model.replay_steps
-    for first in range(0, video.num_steps, batch):
-        features = video.read(slice(first, first + batch))
-        yield from map(stream.push, features) if live else [stream.replay(features)]
+    stream = ClockedStream(model, video.clock)
+    batch_steps = model.replay_steps * stream.pooling.steps
+    for first in range(0, video.num_steps, batch_steps):
+        features = video.read(slice(first, first + batch_steps))
+        if live:
+            yield from map(stream.push, features)
+        else:
+            yield stream.replay(features)
     yield stream.finish()

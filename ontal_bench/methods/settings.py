@@ -16,11 +16,45 @@ from pydantic import (
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
+MAX_REAL = 1e30  # it still fits into float32
+MAX_COUNT = 10**9
+LIMITS_BY_ENDING = {
+    "layers": 128,
+    "blocks": 24,
+    "queries": 4096,
+    "segments": 4096,
+    "spans": 4096,
+    "batch_size": 65_536,
+    "width": 65_536,
+    "horizon_steps": MAX_COUNT,
+    "max_steps": MAX_COUNT,
+    "steps": 65_536,
+    "ticks": 65_536,
+    "samples": 65_536,
+}
+
 
 class Settings(BaseModel):
     """An immutable config section in which a misspelt key is an error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="after")
+    def _is_not_oversized(self) -> Self:
+        """A slip such as a few more zeros gets a message, and neither hangs nor overflows."""
+        if not type(self).__module__.startswith("ontal_bench."):
+            return self  # we cannot know what another method's numbers mean
+        for key, value in self:
+            for number in value if isinstance(value, tuple) else [value]:
+                if isinstance(number, int | float) and number > _limit(key, number):
+                    raise ValueError(f"{key} is too large: it may be at most {_limit(key, number):,}")
+        return self
+
+
+def _limit(key: str, number: float) -> float:
+    if isinstance(number, float):
+        return MAX_REAL
+    return next((limit for ending, limit in LIMITS_BY_ENDING.items() if key.endswith(ending)), MAX_COUNT)
 
 
 class TransformerSettings(Settings):
@@ -55,6 +89,10 @@ class EncoderDecoderSettings(Settings):
 
 
 class DataSettings(Settings):
+    """What happens to features before a method sees them. docs/presets.md explains the defaults."""
+
+    pool_steps: PositiveInt = 1  # the harness pools this many steps into each one that the method sees
+    pool_deviation: bool = False  # their standard deviation follows their mean
     standardize: bool = False  # per feature value, with the statistics of the training videos
     blend: Fraction = 0  # mix in another window at weight blend * u^2, u uniform
     blend_steps: PositiveInt = 6  # u is redrawn this often

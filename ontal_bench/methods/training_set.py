@@ -1,7 +1,7 @@
 """The training videos as a method sees them: features and instances, in steps."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -21,6 +21,8 @@ class TrainingVideo:
     rate_hz: float
     instances: NDArray[np.float64]  # (count, 3): start_step, end_step, label
     read: Callable[[Indices], NDArray[np.float32]]  # the features of some steps, (steps, width)
+    # (count, 2): start_step and end_step of stretches that the annotators could not decide, as THUMOS14 marks them
+    ambiguous: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 2)))
 
 
 class TrainingSet:

@@ -1,21 +1,22 @@
-"""From a method's name to its class and its validated config."""
+"""From a method's name to its class and its presets."""
 
-from collections.abc import Callable, Iterator, Mapping
+import uuid
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
-
-from pydantic import BaseModel, ValidationError
 
 from ontal_bench.errors import UserError, some, unknown
 from ontal_bench.methods.interface import Method, OfflineMethod
 from ontal_bench.methods.settings import MethodConfig
-from ontal_bench.registry import catalog, engine
-from ontal_bench.registry.fingerprint import fingerprint
+from ontal_bench.registry import catalog, configs, engine
+from ontal_bench.registry.presets import Preset, read_preset
+from ontal_bench.registry.sources import source_hash
 
 MethodClass = TypeVar("MethodClass", bound=type[Method | OfflineMethod])
 DEFAULT_PRESETS = ("paper", "small")
+# Every run passes through these, whatever its method imports.
+SHARED_MODULES = ("ontal_bench.experiments.fitting", "ontal_bench.harness.detection")
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,17 @@ class Entry:
     def offline(self) -> bool:
         return issubclass(self.method, OfflineMethod)
 
+    def source_hash(self) -> str:
+        """Of the code that trains and runs this method. Code without a file gets a new hash every time."""
+        return source_hash(self._modules) or uuid.uuid4().hex[:16]
+
+    def has_source_hash(self, expected: str) -> bool:
+        """False if its files show that the code has been edited."""
+        return source_hash(self._modules) in (expected, None)
+
     @property
-    def source_hash(self) -> str | None:
-        """Of a method from outside this package, so that editing its code never reuses an old run."""
-        return None if self.method.__module__.startswith("ontal_bench.") else fingerprint(self.method)
+    def _modules(self) -> list[str]:
+        return [self.method.__module__, self.method.Config.__module__, *SHARED_MODULES]
 
     @property
     def presets(self) -> list[str]:
@@ -40,31 +48,18 @@ class Entry:
             return list(DEFAULT_PRESETS)
         return sorted(path.stem for path in self.preset_folder.glob("*.yaml") if path.stem != "method")
 
-    def preset_config(self, preset: str, dataset: str) -> MethodConfig:
-        """The preset, with what its `datasets` section says about this dataset."""
-        if preset not in self.presets:
-            raise unknown(f"{self.name} preset", preset, self.presets)
-        if self.preset_folder is None:
-            return self.validate({}, source=f"The defaults of {self.name}")
-        path = self.preset_folder / f"{preset}.yaml"
-        values = engine.read_preset(path)
-        for_dataset = values.pop("datasets", {}).get(dataset, {})
-        return self.validate(engine.merged(values, for_dataset), source=str(path))
+    def preset(self, name: str, dataset: str) -> Preset:
+        if name not in self.presets:
+            raise unknown(f"{self.name} preset", name, self.presets)
+        return read_preset(self.name, self.method.Config, name, self.preset_folder, dataset)
+
+    def preset_config(self, name: str, dataset: str) -> MethodConfig:
+        """The preset's config as it stands, before it is fitted to any data."""
+        return self.preset(name, dataset).config
 
     def changed(self, config: MethodConfig, changes: Mapping[str, Any]) -> MethodConfig:
         """Apply changes such as {"decoding.nms_iou": 0.5}."""
-        keys = list(flatten(config.model_dump()))
-        for key in changes:
-            if key not in keys:
-                nearby = [name for name in keys if name.endswith(f".{key}")] or get_close_matches(key, keys, 3)
-                raise UserError(f"{self.name} has no setting {key!r}. Choose from: {some(nearby or keys, 99)}.")
-        return self.validate(engine.merged(config.model_dump(), dict(changes)), source="--set")
-
-    def validate(self, values: Any, source: str) -> MethodConfig:
-        try:
-            return self.method.Config.model_validate(values)
-        except ValidationError as error:
-            raise UserError(f"{source}: {'; '.join(_problems(error, self.method.Config))}.") from error
+        return configs.changed(config, changes, self.name)
 
 
 def register(name: str) -> Callable[[MethodClass], MethodClass]:
@@ -72,12 +67,14 @@ def register(name: str) -> Callable[[MethodClass], MethodClass]:
 
     def add(method: MethodClass) -> MethodClass:
         _require_method(method, name)
-        listing, earlier = catalog.find_listing(name), engine.registered().get(name)
-        if listing is None or (listing.target.module, listing.target.attr) != _origin(method):
+        listing = catalog.find_listing(name)
+        if listing is None or not _lists(listing, method):
             catalog.check_new_name(name)
+        earlier = engine.registered().get(name)
         if earlier is not None and _origin(earlier) != _origin(method):  # a notebook cell may be run again
             raise UserError(f"The method name {name!r} is taken by {'.'.join(_origin(earlier))}. Choose another.")
         engine.add(name, method)
+        source_hash([method.__module__])  # notes what its files held when they were imported
         return method
 
     return add
@@ -87,54 +84,53 @@ def find_method(name: str) -> Entry:
     listing = catalog.find_listing(name)
     if name not in engine.registered():
         if listing is None:
-            raise unknown("method", name, dict.fromkeys([*(x.name for x in catalog.listings()), *engine.registered()]))
-        try:
-            engine.add(name, _require_method(listing.target.load(), name))
-        except (Exception, SystemExit) as error:
-            if listing.package == catalog.BUILT_IN:
-                raise
-            raise UserError(
-                f"The plugin {listing.package} cannot load its method {name}: {type(error).__name__}: {error}. "
-                f"Fix {listing.target.module}, or uninstall the plugin."
-            ) from error
+            names = [*(known.name for known in catalog.listings()), *engine.registered()]
+            raise unknown("method", name, dict.fromkeys(names))
+        engine.add(name, _load(listing))
     method = engine.registered()[name]
-    return Entry(
-        name,
-        method,
-        (listing and listing.preset_folder) or method.preset_folder,
-        (listing and listing.weights_of) or name,
-    )
+    if listing is not None and listing.package == catalog.BUILT_IN:
+        return Entry(name, method, listing.preset_folder, listing.weights_of or name)
+    return Entry(name, method, method.preset_folder or _inherited_presets(method), name)
+
+
+def _load(listing: catalog.Listing) -> Any:
+    try:
+        return _require_method(listing.target.load(), listing.name)
+    except (Exception, SystemExit) as error:
+        if listing.package == catalog.BUILT_IN:
+            raise
+        raise UserError(
+            f"The plugin {listing.package} cannot load its method {listing.name}: {type(error).__name__}: {error}. "
+            f"Fix {listing.target.module}, or uninstall the plugin."
+        ) from error
+
+
+def _inherited_presets(method: type[Method | OfflineMethod]) -> Path | None:
+    """A subclass of a built-in method keeps that method's presets, unless its `Config` has defaults for everything."""
+    if not any(field.is_required() for field in method.Config.model_fields.values()):
+        return None
+    trainers = [known for known in catalog.listings() if known.preset_folder and not known.weights_of]
+    for base in method.__mro__:
+        of_base = [known for known in trainers if _lists(known, base)]
+        # A method comes before its ablations, which carry its name. Unrelated methods of one class leave it open.
+        if of_base and all(known.name.startswith(of_base[0].name) for known in of_base):
+            return of_base[0].preset_folder
+    return None
+
+
+def _lists(listing: catalog.Listing, method: type) -> bool:
+    """A package may name a class that one of its modules defines."""
+    module, name = _origin(method)
+    return listing.target.attr == name and f"{module}.".startswith(f"{listing.target.module}.")
 
 
 def _require_method(method: Any, name: str) -> Any:
     if not (isinstance(method, type) and issubclass(method, Method | OfflineMethod)):
         raise UserError(f"Method {name} must be a subclass of ontal_bench.Method or OfflineMethod, not {method!r}")
-    if lacking := method.__abstractmethods__:
-        raise UserError(f"Method {name} must define {some(sorted(lacking))}")
+    if method.__abstractmethods__:
+        raise UserError(f"Method {name} must define {some(sorted(method.__abstractmethods__))}")
     return method
 
 
 def _origin(method: type) -> tuple[str, str]:
     return method.__module__, method.__qualname__
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested sections as dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat
-
-
-def _problems(error: ValidationError, config: type[BaseModel]) -> Iterator[str]:
-    for problem in error.errors():
-        key = ".".join(map(str, problem["loc"]))
-        if problem["type"] == "extra_forbidden":
-            section: Any = config
-            for name in problem["loc"][:-1]:
-                section = getattr(getattr(section, "model_fields", {}).get(name), "annotation", None)
-            choices = some(getattr(section, "model_fields", ()), 99)
-            yield f"{key} is not a setting" + (f" (choose from: {choices})" if choices else "")
-        else:
-            value = "" if isinstance(problem["input"], dict) else f" = {problem['input']!r}"
-            yield f"{key}{value}: {problem['msg'].removeprefix('Value error, ')}"

@@ -17,7 +17,7 @@ from ontal_bench.metrics.scores import map_within
 from ontal_bench.results.evaluation import FileScorer
 from ontal_bench.results.scoring import Scored
 from ontal_bench.results.store import read_record
-from ontal_bench.storage import PathLike, atomic
+from ontal_bench.storage import PathLike, atomic, visible_files
 
 MAX_RUNS, MAX_VIDEOS, MAX_BARS, MAX_LANES = 50, 250, 2000, 6
 SHOWN_PER_INSTANCE = 3
@@ -76,7 +76,7 @@ def write_report(
 
 
 def _result_files(run: Path) -> list[Path]:
-    if not (files := [run] if run.name == "result.json" else sorted(run.rglob("result.json"))):
+    if not (files := [run] if run.name == "result.json" else visible_files(run, "result.json")):
         raise UserError(f"{run} holds no finished run. For a prediction file, add --annotations.")
     return files
 

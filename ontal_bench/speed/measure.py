@@ -129,7 +129,8 @@ def replayer(model: Model, rate_hz: float) -> Callable[[np.ndarray], object]:
 def count_gflop_per_step(model: Model, rate_hz: float) -> float:
     """Of the matrix products in replay. Fused kernels are switched off, since the counter cannot see into them."""
     steps = VIDEO_STEPS if model.offline else COUNTED_STEPS
-    features = np.random.default_rng(0).standard_normal((steps, model.method.task.feature_width))
+    steps *= model.pooling_at(rate_hz).steps
+    features = np.random.default_rng(0).standard_normal((steps, model.feature_width))
     replay, was_enabled = replayer(model.requires_grad_(False), rate_hz), torch.backends.mkldnn.enabled
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
     try:

@@ -10,12 +10,16 @@ from ontal_bench.datasets.catalog import Definition, find_dataset
 from ontal_bench.datasets.splits import folds_of
 from ontal_bench.errors import unknown
 from ontal_bench.methods.settings import MethodConfig
-from ontal_bench.registry.entries import Entry, find_method, flatten
+from ontal_bench.registry.configs import flatten
+from ontal_bench.registry.entries import Entry, find_method
+from ontal_bench.registry.presets import Preset
 from ontal_bench.storage import RESOURCES, digest, read_definition
 
 FOLDER = RESOURCES / "protocols" / "tables"
 # Plain MATR is the row that every ablation is read against, so there it has several seeds in every table.
-BASE_METHOD, ABLATION_DATASET, BASE_SEEDS = "matr", "thumos14-actionness", 3
+BASE_METHOD = "matr"
+ABLATION_DATASET = "thumos14-actionness"
+BASE_SEEDS = 3
 
 
 @dataclass(frozen=True)
@@ -40,14 +44,22 @@ class Variant:
     """A method with the changes that really differ from its preset. Equal variants share their runs."""
 
     entry: Entry
-    preset: str
-    config: MethodConfig
+    settings: Preset  # with the changes
     changes: dict[str, Any]
+
+    @property
+    def preset(self) -> str:
+        return self.settings.name
+
+    @property
+    def config(self) -> MethodConfig:
+        """Before it is fitted to any data."""
+        return self.settings.config
 
     @property
     def config_hash(self) -> str:
         """A kept result with another hash is stale."""
-        return digest([self.entry.method.revision, self.config.model_dump(mode="json", exclude_defaults=True)])
+        return digest([self.entry.method.revision, self.settings.identity()])
 
     @property
     def name(self) -> str:
@@ -84,42 +96,61 @@ def table_names() -> list[str]:
 
 
 def load_table(name: str) -> TableDefinition:
-    if (found := next((known for known in table_names() if known.lower() == name.lower()), None)) is None:
+    by_lower_case = {known.lower(): known for known in table_names()}
+    if name.lower() not in by_lower_case:
         raise unknown("table", name, [*table_names(), "all"])
-    values = read_definition(FOLDER / f"{found}.yaml")
-    return TableDefinition(found, rows=[Row(**row) for row in values.pop("rows")], **values)
+    name = by_lower_case[name.lower()]
+    values = read_definition(FOLDER / f"{name}.yaml")
+    rows = [Row(**row) for row in values.pop("rows")]
+    return TableDefinition(name, rows=rows, **values)
 
 
 def plan(
     table: TableDefinition, dataset: str | None = None, preset: str | None = None, fold: int | None = None
 ) -> list[Plan]:
     """On `dataset`, or else on each dataset that the table is measured on here."""
+    if dataset:
+        return [_plan_on(table, dataset, preset, fold, table.rows)]
     plans = []
-    for name in [dataset] if dataset else table.measured_on:
-        definition, scope = find_dataset(name), table.measured_on.get(name, {})
-        chosen, folds = preset or definition.default_preset, folds_of(definition, fold or scope.get("fold"))
-        rows = []
-        for row in table.rows:
-            runs = []
-            if row.method is not None:
-                if dataset is None and row.name not in scope.get("rows", [row.name]):
-                    continue
-                variant = variant_of(row.method, chosen, definition.name, row.changes)
-                seeds = BASE_SEEDS if (variant.name, name) == (BASE_METHOD, ABLATION_DATASET) else scope.get("seeds", 1)
-                runs = [PlannedRun(variant, definition, number, seed) for number in folds for seed in range(seeds)]
-            rows.append((row, runs))
-        plans.append(Plan(table, definition, chosen, rows))
+    for name, scope in table.measured_on.items():
+        rows = [row for row in table.rows if row.method is None or row.name in scope.get("rows", [row.name])]
+        plans.append(_plan_on(table, name, preset, fold, rows))
     return plans
 
 
+def _plan_on(table: TableDefinition, dataset: str, preset: str | None, fold: int | None, rows: list[Row]) -> Plan:
+    definition = find_dataset(dataset)
+    scope = table.measured_on.get(dataset, {})
+    preset = preset or definition.default_preset
+    folds = folds_of(definition, fold or scope.get("fold"))
+
+    def runs_of(row: Row) -> list[PlannedRun]:
+        if row.method is None:
+            return []
+        variant = variant_of(row.method, preset, definition.name, row.changes)
+        is_base_row = variant.name == BASE_METHOD and dataset == ABLATION_DATASET
+        seeds = BASE_SEEDS if is_base_row else scope.get("seeds", 1)
+        return [PlannedRun(variant, definition, number, seed) for number in folds for seed in range(seeds)]
+
+    return Plan(table, definition, preset, [(row, runs_of(row)) for row in rows])
+
+
 def variant_of(method: str, preset: str, dataset: str, changes: Mapping[str, Any]) -> Variant:
-    entry, plain = _preset(method, preset, dataset)
-    config = entry.changed(plain, changes)
-    before, after = flatten(plain.model_dump()), flatten(config.model_dump())
-    return Variant(entry, preset, config, {key: after[key] for key in changes if after[key] != before[key]})
+    entry = find_method(method)
+    plain = _preset(entry, preset, dataset)
+    settings = plain.changed(changes)
+    before = flatten(plain.config.model_dump())
+    after = flatten(settings.config.model_dump())
+    real_changes = {key: after[key] for key in changes if after[key] != before[key] or plain.is_fitted(key)}
+    return Variant(entry, settings, real_changes)
+
+
+def _preset(entry: Entry, preset: str, dataset: str) -> Preset:
+    """Tables read the same presets hundreds of times, so one is read again only after an edit to some preset."""
+    files = entry.preset_folder.parent.rglob("*.yaml") if entry.preset_folder else ()
+    return _read_preset(entry, preset, dataset, max((file.stat().st_mtime_ns for file in files), default=0))
 
 
 @cache
-def _preset(method: str, preset: str, dataset: str) -> tuple[Entry, MethodConfig]:
-    entry = find_method(method)
-    return entry, entry.preset_config(preset, dataset)
+def _read_preset(entry: Entry, preset: str, dataset: str, edited_ns: int) -> Preset:
+    return entry.preset(preset, dataset)
