@@ -8,7 +8,7 @@ import pytest
 from helpers import write_annotations, write_predictions
 
 from ontal_bench import UserError, evaluate
-from ontal_bench.files import text
+from ontal_bench.files import unpacking
 from ontal_bench.files.annotations import read_annotations
 from ontal_bench.files.predictions import read_predictions
 
@@ -98,7 +98,8 @@ def test_bad_predictions_are_refused_with_the_place(cli, tmp_path, content, word
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CSV + "a,jump,9,8\n", "line 4.*before the start"),
+        (CSV.replace("start,end", "end,start"), "line 2.*before the start.*2 of 2"),
+        (CSV + "a,jump,1,2\n" * 6 + "a,jump,9,8\n" * 4, "line 10.*4 of 12"),
         ("video,label,start,end,subset\na,x,1,2,test\na,x,3,4,train\n", "line 3.*another subset"),
         ("video,label,start,end,subset\na,x,1,2,test\nb,x,3,4,\n", "have a subset, but not b"),
         ("video,label,startFrame,endFrame\na,x,1,2\n", "in seconds"),
@@ -119,7 +120,7 @@ def test_a_reversed_instance_matters_only_in_the_scored_subset(tmp_path):
 
 def test_a_file_past_the_size_limit_is_refused(tmp_path):
     with (path := tmp_path / "huge.json").open("wb") as file:
-        file.truncate(text.MAX_TEXT_BYTES + 1)
+        file.truncate(unpacking.MAX_BYTES + 1)
     with pytest.raises(UserError, match="limit"):
         read_predictions(path)
 

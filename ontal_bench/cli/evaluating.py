@@ -9,13 +9,11 @@ from ontal_bench.cli import options
 from ontal_bench.cli.output import printable, report, score_table, table
 from ontal_bench.errors import UserError, some
 
-MEASURES = {"average_map": "average mAP", "ranking_map": "mAP within the ranking deadline"}
-
 
 def evaluate(
     context: Context,
-    annotations: Annotated[Path, Option(help="JSON, CSV, a dataset folder, or THUMOS14's text folder.")],
-    predictions: Annotated[Path, Option(help="JSON, CSV or THUMOS text.")],
+    annotations: Annotated[Path, Option(help="JSON, CSV, .xlsx, a labelling tool's export, or a folder.")],
+    predictions: Annotated[Path, Option(help="JSON, CSV, .xlsx or THUMOS text.")],
     subset: Annotated[str | None, Option(metavar="NAME", help="Default: the test set, if there is no doubt.")] = None,
     protocol: Annotated[str | None, Option(metavar="NAME", help="See `list protocols`.")] = None,
     tiou: Annotated[list[str] | None, Option(metavar="T...", help="Thresholds, such as 0.3 0.5 0.7.")] = None,
@@ -23,6 +21,11 @@ def evaluate(
         str | None,
         Option(metavar="SCHEME", help="How ids count: zero-based, one-based, ucf101, annotations, names."),
     ] = None,
+    label_column: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The column that holds the class, such as verb_class for EPIC-Kitchens."),
+    ] = None,
+    fps: Annotated[float | None, Option(metavar="RATE", help="Frames a second, for a file that counts frames.")] = None,
     ignore_ambiguous: Annotated[
         bool,
         Option("--ignore-ambiguous", help="Do not count unmatched detections that touch an Ambiguous segment."),
@@ -36,21 +39,15 @@ def evaluate(
     """Score any detector's prediction file."""
     from ontal_bench.results import evaluation
 
-    # `--tiou 0.3 0.5` leaves all but the first value as extra arguments.
-    values = " ".join([*(tiou or ()), *context.args]).replace(",", " ").split()
-    if context.args and not tiou:
-        raise UserError(f"Unexpected arguments: {some(context.args)}. See `ontal-bench eval --help`.")
-    try:
-        thresholds = list(map(float, values)) if tiou else None
-    except ValueError:
-        raise UserError(f"--tiou takes numbers, such as 0.3 0.5 0.7, not {some(values, 20)}.") from None
     result = evaluation.evaluate(
         annotations,
         predictions,
         subset=subset,
         protocol=protocol,
-        tiou=thresholds,
+        tiou=_thresholds(tiou, context.args),
         class_ids=class_ids,
+        label_column=label_column,
+        fps=fps,
         ignore_ambiguous=ignore_ambiguous,
         bootstrap=bootstrap,
         compare=compare,
@@ -59,34 +56,66 @@ def evaluate(
     report(result, as_json, lambda _: _describe(result, per_class))
 
 
+def _thresholds(tiou: list[str] | None, extra_arguments: list[str]) -> list[float] | None:
+    """`--tiou 0.3 0.5` leaves all but the first value as extra arguments."""
+    if not tiou:
+        if extra_arguments:
+            raise UserError(f"Unexpected arguments: {some(extra_arguments)}. See `ontal-bench eval --help`.")
+        return None
+    values = " ".join([*tiou, *extra_arguments]).replace(",", " ").split()
+    try:
+        return list(map(float, values))
+    except ValueError:
+        raise UserError(f"--tiou takes numbers, such as 0.3 0.5 0.7, not {some(values, 20)}.") from None
+
+
 def _describe(result: dict[str, Any], per_class: bool) -> str:
-    protocol, counts, comparison = result["protocol"], result["counts"], result.get("comparison", {})
-    facts = [
-        f"Protocol {protocol['name']} v{protocol['version']}",
-        *["Ambiguous ignored"] * protocol["ambiguous_ignored"],
-        *([f"subset {result['subset']}"] if result["subset"] else []),
-        *(f"{counts[key]} {key}" for key in ("videos", "instances", "detections")),
-        *([f"class ids read as {result['class_ids']}"] if result["class_ids"] else []),
-    ]
-    rows = [("predictions", result), ("compared", comparison["other"])] if comparison else [("", result)]
-    lines = [printable(", ".join(facts)), score_table(rows, result["tiou"])]
+    rows = [("", result)]
+    if "comparison" in result:
+        rows = [("predictions", result), ("compared", result["comparison"]["other"])]
+    lines = [_what_was_scored(result), score_table(rows, result["tiou"])]
     if result["mean_delay_s"] is not None:
         lines.append(f"Delay: median {result['median_delay_s']:.2f} s, 95th percentile {result['p95_delay_s']:.2f} s")
-    for key, measure in MEASURES.items():
-        if interval := result.get("bootstrap", {}).get(key):
-            lines.append(f"95% interval of {measure}: {interval[0]:.2f} to {interval[1]:.2f}")
-        if (paired := comparison.get(key)) and (interval := paired["interval"]):
-            lines.append(
-                f"Difference in {measure}: {paired['difference']:+.2f} "
-                f"(95% interval {interval[0]:+.2f} to {interval[1]:+.2f}, p = {paired['p_value']:.3f})"
-            )
+    lines += _interval_lines(result)
     if per_class:
         headers = ["class", *(f"@{tiou:g}" for tiou in result["tiou"])]
-        lines += [
-            "",
-            table(([name, *precisions] for name, precisions in result["ap_per_class"].items()), headers),
-        ]
+        class_rows = [[name, *precisions] for name, precisions in result["ap_per_class"].items()]
+        lines += ["", table(class_rows, headers)]
     return "\n".join(lines)
+
+
+def _what_was_scored(result: dict[str, Any]) -> str:
+    protocol = result["protocol"]
+    facts = [f"Protocol {protocol['name']} v{protocol['version']}"]
+    if protocol["ambiguous_ignored"]:
+        facts.append("Ambiguous ignored")
+    if result["subset"]:
+        facts.append(f"subset {result['subset']}")
+    facts += [f"{result['counts'][key]} {key}" for key in ("videos", "instances", "detections")]
+    if result["class_ids"]:
+        facts.append(f"class ids read as {result['class_ids']}")
+    return printable(", ".join(facts))
+
+
+def _interval_lines(result: dict[str, Any]) -> list[str]:
+    is_online = result["map_within"] is not None
+    measures = {
+        "average_map": "average mAP",
+        "ranking_map": "budgeted mAP within the ranking deadline" if is_online else "budgeted mAP",
+    }
+    lines = []
+    for key, measure in measures.items():
+        interval = result.get("bootstrap", {}).get(key)
+        if interval:
+            lines.append(f"95% interval of {measure}: {interval[0]:.2f} to {interval[1]:.2f}")
+        paired = result.get("comparison", {}).get(key)
+        if paired and paired["interval"]:
+            low, high = paired["interval"]
+            lines.append(
+                f"Difference in {measure}: {paired['difference']:+.2f} "
+                f"(95% interval {low:+.2f} to {high:+.2f}, p = {paired['p_value']:.3f})"
+            )
+    return lines
 
 
 def report_runs(

@@ -1,6 +1,7 @@
-"""Ground truth: ActivityNet-style JSON, CSV, and the text folder of THUMOS14."""
+"""Ground truth, whichever format it came in. docs/formats.md describes the formats."""
 
-import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -8,32 +9,18 @@ from typing import Any
 import numpy as np
 
 from ontal_bench.errors import UserError, some
-from ontal_bench.files import class_ids
-from ontal_bench.files.records import Records, find_fields, from_object_list, from_objects_by_video
+from ontal_bench.files import class_ids, formats
+from ontal_bench.files.formats.reading import Omission, Reading
 from ontal_bench.files.segments import Segments, is_in, renamed
-from ontal_bench.files.tables import parse_csv, parse_plain
-from ontal_bench.files.text import (
-    looks_like_json,
-    loosely,
-    parse_json,
-    read_text,
-    to_finite,
-    to_name,
-    to_number,
-)
+from ontal_bench.files.text import counted, loosely
+from ontal_bench.files.videos import VideoFacts, collect_facts, with_subsets, without_extension
 from ontal_bench.garbage import without_garbage_collection
 
 TEST_SUBSETS = ("test", "testing")
-VIDEO_FIELDS = ("subset", "duration", "fps", "frames")
-THUMOS14_TEXT_FILE = re.compile(r"(.+)_(test|val|validation)\.txt")
-
-
-@dataclass(frozen=True)
-class VideoFacts:
-    subset: str = ""  # in lower case; empty if the file has no subsets
-    duration_s: float | None = None
-    fps: float | None = None
-    frames: float | None = None
+REVERSED = "reversed true instance"
+# Public datasets have a few reversed instances. More than both of these limits means that a column was misread.
+FEW_REVERSED = 3
+FEW_REVERSED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -44,11 +31,36 @@ class Annotations:
     ambiguous: Segments  # THUMOS14 marks stretches that its annotators could not decide; they are no class
     classes: tuple[str, ...]  # of the whole file, whichever subset is selected
     class_by_id: dict[str, str] = field(default_factory=dict)  # if the file numbers its classes
-    faults: dict[str, str] = field(default_factory=dict)  # by video; they matter only if that video is used
+    notes: tuple[str, ...] = ()  # about the whole file
+    omissions: tuple[Omission, ...] = ()  # entries that are no instances; they matter only if their video is used
+    has_fixed_classes: bool = False  # the format fixes what its labels mean, so no other way of counting applies
+    counted_frames: bool = False  # the file had frames, which a frame rate turned into seconds
 
     @property
     def subsets(self) -> list[str]:
         return sorted({facts.subset for facts in self.videos.values()})
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a user should know about how the file was read. Counts are of the selected videos."""
+        warnings = list(self.notes)
+        for kind, places in self._omitted_places().items():
+            verb = "is" if len(places) == 1 else "are"
+            warnings.append(f"{counted(len(places), kind)} {verb} left out. The first is in {places[0]}.")
+        empty = int((self.instances.end_s == self.instances.start_s).sum())
+        if empty:
+            warnings.append(
+                f"{self.path} has {counted(empty, 'empty true instance')}. "
+                "An instance of zero length counts, and no detection can match it."
+            )
+        return warnings
+
+    def _omitted_places(self) -> dict[str, list[str]]:
+        places = defaultdict(list)
+        for omission in self.omissions:
+            if omission.video in self.videos:
+                places[omission.kind].append(omission.place)
+        return places
 
     def only(self, videos: list[str]) -> "Annotations":
         return replace(
@@ -58,173 +70,127 @@ class Annotations:
             ambiguous=self.ambiguous.in_videos(videos),
         )
 
+    def subset(self, name: str) -> "Annotations":
+        return self.only([video for video, facts in self.videos.items() if facts.subset == name])
+
     def require_sound(self) -> None:
-        if faults := [self.faults[video] for video in self.videos if video in self.faults]:
-            raise UserError(faults[0] + (f" {len(faults) - 1} more videos have such instances." if faults[1:] else ""))
+        """Refuses the selected videos if more than a few of their instances are reversed."""
+        places = self._omitted_places().get(REVERSED, [])
+        total = len(places) + len(self.instances)
+        are_few = len(places) <= max(FEW_REVERSED, FEW_REVERSED_SHARE * total)
+        if not are_few or len(places) > total / 2:
+            raise UserError(
+                f"{places[0]}: the end is before the start, as in {len(places)} of {total} instances. "
+                "Are the two columns swapped, or is the second a length? Correct them."
+            )
 
     def to_document(self) -> dict[str, Any]:
         """As ActivityNet-style JSON with no subsets."""
         database: dict[str, Any] = {
             name: {"duration": facts.duration_s, "annotations": []} for name, facts in self.videos.items()
         }
-        for video, label, *segment in self.instances.rows():
-            database[video]["annotations"].append({"label": label, "segment": segment})
+        for video, label, start_s, end_s in self.instances.rows():
+            database[video]["annotations"].append({"label": label, "segment": [start_s, end_s]})
         return {"database": database}
 
     def choose_subset(self, subset: str | None) -> str:
-        """The subset asked for, or the test set where the file leaves no doubt."""
-        wanted = (*TEST_SUBSETS, "") if subset is None else (loosely(subset),)
-        found = [name for name in self.subsets if name in wanted]
-        if len(found) == 1 and (found[0] or self.subsets == [""]):
-            return found[0]
+        """The subset asked for, or the test set where the file leaves no doubt. Empty if the file has no subsets."""
         if self.subsets == [""]:
-            raise UserError(f"{self.path} has no subsets, so {subset!r} is not one. Leave out --subset.")
-        problem = "does not say which subset is the test set" if subset is None else f"has no subset {subset!r}"
-        raise UserError(f"{self.path} {problem}. Choose with --subset: {some(self.subsets, 20)}.")
+            if subset:
+                raise UserError(f"{self.path} has no subsets, so {subset!r} is not one. Leave out --subset.")
+            return ""
 
-    def subset(self, name: str) -> "Annotations":
-        return self.only([video for video, facts in self.videos.items() if facts.subset == name])
+        wanted = TEST_SUBSETS if subset is None else (loosely(subset),)
+        found = [name for name in self.subsets if name in wanted]
+        if len(found) != 1:
+            problem = "does not say which subset is the test set" if subset is None else f"has no subset {subset!r}"
+            raise UserError(f"{self.path} {problem}. Choose with --subset: {some(self.subsets, 20)}.")
+
+        labelled_videos = {*self.instances.video, *(omission.video for omission in self.omissions)}
+        labelled = sorted({facts.subset for video, facts in self.videos.items() if video in labelled_videos})
+        if found[0] not in labelled:
+            raise UserError(
+                f"{self.path}: the subset {found[0]!r} has no instances. Choose with --subset: {some(labelled, 20)}."
+            )
+        return found[0]
 
 
 @without_garbage_collection()  # parsing makes many objects and no cycles
-def read_annotations(path: Path) -> Annotations:
-    if path.is_dir():
-        inside = [file for name in ("annotations.json", "annotations.csv") if (file := path / name).is_file()]
-        if len(inside) > 1:
-            raise UserError(f"{path} has both annotations.json and annotations.csv. Keep one.")
-        return read_annotations(inside[0]) if inside else _assemble(_read_thumos14_folder(path), {})
-    text = read_text(path)
-    if looks_like_json(text):
-        return _from_json(parse_json(text, path), path)
-    if (records := parse_csv(text, path)) is None:
-        raise UserError(
-            f"{path} is neither JSON nor a CSV file whose header names video, start, end (in seconds) and "
-            f"label. It begins with {text.strip()[:80]!r}."
-        )
-    return _from_table(records)
+def read_annotations(path: Path, label_column: str | None = None, fps: float | None = None) -> Annotations:
+    """Reads a file of any known format, a dataset folder, or THUMOS14's text folder.
+
+    `label_column` names the column that holds the class, where a file has several. `fps` turns frames into seconds,
+    where a file counts in frames; other files ignore it. Reversed instances are left out, as `warnings` then says.
+    """
+    return _assemble(formats.read(path, label_column, fps))
 
 
-def _from_json(document: Any, path: Path) -> Annotations:
-    if isinstance(document, list):
-        return _from_table(from_object_list(path, document))
-    if "results" in document and "database" not in document:
-        raise UserError(f"{path} holds `results`, so it is a prediction file. Are the two files swapped?")
-    database = document.get("database", document)
-    if not isinstance(database, dict):
-        raise UserError(f"{path}: `database` must map each video's name to its annotations.")
-    by_video, videos = {}, {}
-    for name, entry in database.items():
-        entry = {"annotations": entry} if isinstance(entry, list) else entry
-        keys = find_fields(entry) if isinstance(entry, dict) else {}
-        if not keys:
-            raise UserError(f"{path}, video {name!r}: expected an object with `annotations`, found {entry!r:.60}.")
-        items = entry[keys["instances"]] if "instances" in keys else []
-        if keys.get("instances") == "actions" and isinstance(items, list):  # Charades: [id, start, end]
-            items = [{"label": item[0], "segment": item[1:]} if type(item) is list and item else item for item in items]
-        by_video[name] = items
-        videos[to_name(name)] = _facts({key: entry[keys[key]] for key in keys}, f"{path}, video {name!r}")
-    listed = document.get("classes") if database is not document else None
-    return _assemble(from_objects_by_video(path, by_video), videos, _listed_classes(listed))
-
-
-def _listed_classes(listed: object) -> dict[str, str]:
-    """Id -> class, from a `classes` list or from a map in either direction."""
-    items = enumerate(listed) if isinstance(listed, list) else listed.items() if isinstance(listed, dict) else ()
-    pairs = {to_name(key): to_name(value) for key, value in items}
-    return pairs if class_ids.are_ids(pairs) else {value: key for key, value in pairs.items()}
-
-
-def _from_table(records: Records) -> Annotations:
-    if {"duration", "start", "end"} <= records.columns.keys():
-        duration, start, end = (
-            np.array(list(map(to_number, records.column(name)))) for name in ("duration", "start", "end")
-        )
-        if np.allclose(duration, end - start, atol=0.011) and start.any():  # of each instance, not of its video
-            del records.columns["duration"]
-    videos: dict[str, VideoFacts] = {}
-    seen = set()
-    present = [name for name in VIDEO_FIELDS if name in records.columns and name != "frames"]
-    for row, (video, *values) in enumerate(zip(records.names("video"), *map(records.column, present), strict=True)):
-        if (key := repr((video, values))) not in seen:
-            seen.add(key)
-            facts = _facts(dict(zip(present, values, strict=True)), records.place(row))
-            stated = {name: value for name, value in vars(facts).items() if value not in (None, "")}
-            earlier, videos[video] = videos.get(video, facts), replace(videos.get(video, facts), **stated)
-            if any(getattr(earlier, name) not in (None, "", value) for name, value in stated.items()):
-                raise UserError(
-                    f"{records.place(row)}: {video!r} has another subset, duration or frame rate than in an earlier "
-                    "row. These describe the video, so its rows must agree or leave them blank."
-                )
-    # A row with a video and nothing else declares a video without actions.
-    columns = [records.columns[name] for name in ("label", "start", "end") if name in records.columns]
-    filled = [row for row, values in enumerate(zip(*columns, strict=True)) if any(v not in ("", None) for v in values)]
-    return _assemble(records.take(filled), videos)
-
-
-def _facts(values: dict[str, Any], place: str) -> VideoFacts:
-    numbers = [
-        None if values.get(name) in (None, "") else to_finite(values[name], name, place) for name in VIDEO_FIELDS[1:]
-    ]
-    return VideoFacts(loosely(to_name(values.get("subset"))), *numbers)
-
-
-def _read_thumos14_folder(folder: Path) -> Records:
-    """One file per class and subset, here or one folder down, with `video start end` on each line."""
-    files = sorted([*folder.glob("[!.]*.txt"), *folder.glob("*/[!.]*.txt")])
-    columns: dict[str, list[Any]] = {"video": [], "label": [], "start": [], "end": []}
-    places, seen = list[str](), set()
-    for file in files:
-        if not (name := THUMOS14_TEXT_FILE.fullmatch(file.name)):
-            continue
-        if file.name in seen:
-            raise UserError(f"{folder} holds {file.name} twice. Name the folder with the copy that you mean.")
-        seen.add(file.name)
-        records = parse_plain(read_text(file), file, ("video", "start", "end"))
-        count = len(records.column("video"))
-        for key, column in (records.columns | {"label": [name[1]] * count}).items():
-            columns[key] += column
-        places += map(records.place, range(count))
-    if not seen:
-        raise UserError(f"{folder} has no annotations.json, annotations.csv or <class>_test.txt files.")
-    return Records(folder, columns, places.__getitem__)
-
-
-def _assemble(
-    records: Records, videos: dict[str, VideoFacts], class_by_id: dict[str, str] | None = None
-) -> Annotations:
+def _assemble(reading: Reading) -> Annotations:
+    records = reading.instances
     rows = Segments.from_columns(
         records.names("video"), records.labels(), records.numbers("start"), records.numbers("end")
     )
     if not len(rows):
-        raise UserError(f"{records.path} holds no action instances.")
-    faults = {
-        rows.video[row]: f"{records.place(row)}: the end, {rows.end_s[row]}, is before the start. Correct or remove it."
-        for row in np.flatnonzero(rows.end_s < rows.start_s).tolist()
-    }
+        left_out = f" Its {reading.omissions[0].kind}s do not count." if reading.omissions else ""
+        raise UserError(f"{records.path} holds no action instances.{left_out}")
 
-    videos = dict.fromkeys(rows.video, VideoFacts()) | videos
-    thumos = {name: match[1] for name in videos if (match := class_ids.THUMOS14_VIDEO.fullmatch(name))}
-    if len(thumos) == len(videos) and not any(facts.subset for facts in videos.values()):
-        videos = {name: replace(facts, subset=thumos[name]) for name, facts in videos.items()}
-    if (unplaced := [name for name, facts in videos.items() if not facts.subset]) and len(unplaced) < len(videos):
-        raise UserError(f"{records.path}: most videos have a subset, but not {some(unplaced)}. Give each one.")
+    videos = dict.fromkeys(rows.video, VideoFacts())
+    if reading.videos is not None:
+        videos |= collect_facts(reading.videos)
+    videos = with_subsets(videos, records.path)
+    notes = [*reading.notes, *_similar_video_notes(videos, records.path)]
 
-    class_by_id = class_by_id or {}
-    if class_ids.are_ids(labels := set(rows.label)):
-        names = class_by_id if labels <= class_by_id.keys() else _thumos14_names(labels) if thumos else {}
-        rows = replace(rows, label=renamed(rows.label, names))
+    class_by_id = reading.class_by_id
+    labels = set(rows.label)
+    if class_ids.are_ids(labels):
+        rows = replace(rows, label=renamed(rows.label, class_ids.names_of_ids(labels, class_by_id, videos)))
     elif "label_id" in records.columns:
-        pairs = set(zip(map(str, records.columns["label_id"]), rows.label, strict=True))
-        class_by_id = dict(pairs) if len(dict(pairs)) == len(pairs) else {}
+        class_by_id = class_ids.stated_ids(records.columns["label_id"], rows.label)
+    if not reading.has_fixed_classes:
+        respelled = _respellings(rows.label, numbered=set(class_by_id.values()))
+        rows = replace(rows, label=renamed(rows.label, respelled))
+        if respelled:
+            pairs = some((f"{rare!r} as {usual!r}" for rare, usual in respelled.items()), 20)
+            notes.append(f"{records.path}: labels that differ only in case or spacing are one class. Read {pairs}.")
+
     is_ambiguous = is_in(rows.label, {label for label in set(rows.label) if label.lower() == "ambiguous"})
-    instances = rows.take(~is_ambiguous)
-    classes = class_ids.sort_classes(instances.label)
-    return Annotations(records.path, videos, instances, rows.take(is_ambiguous), classes, class_by_id, faults)
+    is_reversed = rows.end_s < rows.start_s
+    omissions = list(reading.omissions)
+    for row in np.flatnonzero(is_reversed).tolist():
+        omissions.append(Omission(rows.video[row], REVERSED, records.place(row)))
+    return Annotations(
+        path=records.path,
+        videos=videos,
+        instances=rows.take(~is_ambiguous & ~is_reversed),
+        ambiguous=rows.take(is_ambiguous & ~is_reversed),
+        classes=class_ids.sort_classes(rows.label[~is_ambiguous]),
+        class_by_id=class_by_id,
+        notes=tuple(notes),
+        omissions=tuple(omissions),
+        has_fixed_classes=reading.has_fixed_classes,
+        counted_frames=reading.counted_frames,
+    )
 
 
-def _thumos14_names(ids: set[str]) -> dict[str, str]:
-    """Names for a THUMOS14 file with ids alone, if they are the 20 of one scheme and an id for Ambiguous."""
-    for name, scheme in class_ids.id_schemes(list(class_ids.THUMOS14_CLASSES), {}).items():
-        if ids - {"0" if name == "ucf101" else "-1"} == scheme.keys():
-            return dict.fromkeys(ids, "Ambiguous") | scheme
-    return {}
+def _respellings(labels: Iterable[str], numbered: set[str]) -> dict[str, str]:
+    """Maps each slip of typing, such as `Pour` among `pour`, to the most frequent spelling of its label."""
+    uses = Counter(labels)
+    usual_by_loose_name: dict[str, str] = {}
+    respelled = {}
+    for label in sorted(uses, key=lambda label: (label not in numbered, -uses[label], label)):
+        usual = usual_by_loose_name.setdefault(loosely(label), label)
+        is_own_class = label in numbered or len(label) == 1  # `a` and `A` are two keys of a coding scheme
+        if usual != label and not is_own_class:
+            respelled[label] = usual
+    return respelled
+
+
+def _similar_video_notes(videos: Iterable[str], path: Path) -> list[str]:
+    """Such names are not merged as labels are, because ids such as YouTube's may differ in case alone."""
+    spellings = defaultdict(list)
+    for video in videos:
+        spellings[loosely(without_extension(video))].append(video)
+    similar = [" and ".join(map(repr, names)) for names in spellings.values() if len(names) > 1]
+    if not similar:
+        return []
+    return [f"{path}: these count as different videos: {some(similar)}. If they are the same, spell them alike."]

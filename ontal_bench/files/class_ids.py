@@ -22,11 +22,34 @@ def are_ids(labels: Collection[str]) -> bool:
 
 
 def sort_classes(labels: Iterable[str]) -> tuple[str, ...]:
+    """In alphabetical order, or by number if all are ids."""
     ordered = sorted(set(labels))
-    return tuple(sorted(ordered, key=int) if are_ids(ordered) else ordered)
+    if are_ids(ordered):
+        ordered.sort(key=int)
+    return tuple(ordered)
+
+
+def stated_ids(ids: Iterable[object], labels: Iterable[str]) -> dict[str, str]:
+    """Id -> class, from a file that gives each instance both. Empty if an id stands for two classes."""
+    pairs = set(zip(map(str, ids), labels, strict=True))
+    class_by_id = dict(pairs)
+    return class_by_id if len(class_by_id) == len(pairs) else {}
+
+
+def names_of_ids(ids: set[str], listed: dict[str, str], videos: Iterable[str]) -> dict[str, str]:
+    """Id -> class for annotations that have ids alone: from their own list of classes, or else from THUMOS14's."""
+    if ids <= listed.keys():
+        return listed
+    if any(map(THUMOS14_VIDEO.fullmatch, videos)):
+        for name, scheme in id_schemes(list(THUMOS14_CLASSES), {}).items():
+            ambiguous_id = "0" if name == "ucf101" else "-1"
+            if ids - {ambiguous_id} == scheme.keys():
+                return {ambiguous_id: "Ambiguous"} | scheme
+    return {}
 
 
 def id_schemes(classes: Sequence[str], ids_in_annotations: dict[str, str]) -> Schemes:
+    """The ways in which a detector could have numbered these classes."""
     is_thumos = set(classes) <= THUMOS14_CLASSES.keys()
     counted = list(THUMOS14_CLASSES) if is_thumos else classes
     schemes = {
@@ -41,12 +64,14 @@ def id_schemes(classes: Sequence[str], ids_in_annotations: dict[str, str]) -> Sc
 
 
 def choose_scheme(ids: Collection[str], schemes: Schemes, chosen: str | None, path: Path) -> str:
+    """The scheme that the user chose, or else one that has all `ids`, if all such schemes read them alike."""
     if chosen is not None:
         if chosen not in schemes:
             raise unknown("--class-ids scheme", chosen, [*schemes, "names"])
         return chosen
     fitting = [name for name, scheme in schemes.items() if set(ids) <= scheme.keys()]
-    if len({tuple(schemes[name][label] for label in ids) for name in fitting}) == 1:
+    readings = {tuple(schemes[name][label] for label in ids) for name in fitting}
+    if len(readings) == 1:
         return fitting[0]
     problem = "several ways of counting fit" if fitting else "no way of counting fits them all"
     raise UserError(

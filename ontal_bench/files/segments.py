@@ -13,6 +13,8 @@ Names = NDArray[np.object_]
 
 @dataclass(frozen=True)
 class Segments:
+    """Each field is an array with one entry for each segment."""
+
     video: Names
     label: Names
     start_s: Floats
@@ -20,22 +22,30 @@ class Segments:
 
     @classmethod
     def from_columns(cls, video: Sequence[str], label: Sequence[str], *numbers: Any) -> Self:
+        """`numbers` are the remaining fields, in order."""
         columns = [None if column is None else np.asarray(column, dtype=float) for column in numbers]
         return cls(np.array(video, dtype=object), np.array(label, dtype=object), *columns)  # type: ignore[arg-type]
 
     @classmethod
     def from_rows(cls, rows: Iterable[Sequence[Any]]) -> Self:
         """Each row has a value for every field, in order."""
-        return cls.from_columns(*(list(zip(*rows, strict=True)) or [()] * len(fields(cls))))
+        columns = list(zip(*rows, strict=True))
+        if not columns:
+            columns = [() for _ in fields(cls)]
+        return cls.from_columns(*columns)
 
     def __len__(self) -> int:
         return len(self.video)
 
     def take(self, rows: NDArray[Any]) -> Self:
-        return replace(self, **{name: column[rows] for name, column in vars(self).items() if column is not None})
+        """The segments that an array of indices or a mask selects."""
+        taken = {name: column[rows] for name, column in vars(self).items() if column is not None}
+        return replace(self, **taken)
 
     def rows(self) -> list[tuple[Any, ...]]:
-        return list(zip(*(column.tolist() for column in vars(self).values() if column is not None), strict=True))
+        """A tuple for each segment, with the fields in order. A field that is None is left out."""
+        columns = [column.tolist() for column in vars(self).values() if column is not None]
+        return list(zip(*columns, strict=True))
 
     def in_videos(self, videos: Iterable[str]) -> Self:
         return self.take(is_in(self.video, videos))
@@ -56,4 +66,7 @@ def is_in(names: Names, wanted: Iterable[str]) -> NDArray[np.bool_]:
 
 
 def renamed(names: Names, new_names: dict[str, str]) -> Names:
-    return np.fromiter(map(new_names.get, names, names), object, len(names)) if new_names else names
+    """A name that `new_names` lacks stays as it is."""
+    if not new_names:
+        return names
+    return np.fromiter(map(new_names.get, names, names), object, len(names))

@@ -1,7 +1,6 @@
 """Text and JSON files, and the values that people write into them."""
 
 import json
-import lzma
 import math
 import re
 import unicodedata
@@ -15,32 +14,52 @@ from pydantic_core import from_json, to_json
 
 from ontal_bench.errors import UserError
 from ontal_bench.files.segments import Floats
+from ontal_bench.files.unpacking import read_bytes
 
-MAX_TEXT_BYTES = 2**30
 MAX_MAGNITUDE = 1e100  # sums and differences of such numbers are still finite
-CLOCK_TIME = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:\.\d*)?)")
+CLOCK_TIME = re.compile(r"(?:(\d{1,9}):)?(\d{1,9}):([0-5]?\d(?:\.\d*)?)")
+WHOLE_NUMBER_WITH_DECIMALS = re.compile(r"-?\d+\.0+")
+WESTERN_ENCODING = "windows-1252"
+
+Place = Callable[[int], str]  # from a row's index to where it is in its file, for messages
 
 
 def read_text(path: Path) -> str:
+    """A UTF-8 file, with every line ending as a newline."""
     try:
-        if path.stat().st_size <= MAX_TEXT_BYTES:
-            with (lzma.open if path.suffix == ".xz" else open)(path, "rt", encoding="utf-8-sig") as file:
-                if len(text := file.read(MAX_TEXT_BYTES + 1 if path.suffix == ".xz" else -1)) <= MAX_TEXT_BYTES:
-                    return text
-        raise UserError(f"{path} is larger than the limit of 1 GiB for a text file.")
-    except (lzma.LZMAError, EOFError) as error:
-        raise UserError(f"{path} is not a complete .xz file: {error}.") from error
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+        return _with_plain_newlines(read_bytes(path).decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text (see byte {error.start}). Save it as UTF-8.") from error
+
+
+def read_spreadsheet_text(path: Path) -> tuple[str, str]:
+    """A file in any encoding that Excel saves in the West. Returns its text and the name of the encoding."""
+    from bs4 import UnicodeDammit
+
+    content = read_bytes(path)
+    if not content.strip(b"\xef\xbb\xbf\xff\xfe"):  # empty, but for a byte-order mark
+        return "", "utf-8"
+    # The library follows a byte-order mark, then takes the first of these that fits. So UTF-8 is never misread.
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", WESTERN_ENCODING])
+    encoding = decoded.original_encoding or ""
+    text = decoded.unicode_markup or ""
+    is_expected = encoding.startswith("utf") or encoding == WESTERN_ENCODING
+    if not is_expected or decoded.contains_replacement_characters or "\0" in text:
+        raise UserError(f'{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as "CSV UTF-8".')
+    return _with_plain_newlines(text), encoding
+
+
+def _with_plain_newlines(text: str) -> str:
+    if "\r" not in text:
+        return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def looks_like_json(text: str) -> bool:
     return re.match(r"\s*[\[{]", text) is not None
 
 
-def parse_json(text: str, path: Path) -> Any:
+def parse_json(text: str, path: Path | str) -> Any:
     try:
         document = from_json(text)
     except ValueError as error:
@@ -51,7 +70,8 @@ def parse_json(text: str, path: Path) -> Any:
             if count > 1:
                 raise UserError(f"{path}: the key {key!r} occurs twice in one object. Merge the two entries.")
 
-    # Of a repeated key, such as a video in two merged files, parsers silently keep one. It takes a colon with it.
+    # Of a repeated key, such as a video in two merged files, parsers silently keep one. The lost key takes a colon
+    # with it, so the slow parser that can name it is needed only if the counts of colons differ.
     if to_json(document).count(b":") != text.count(":"):
         json.loads(text, object_pairs_hook=refuse_repeats)
     return document
@@ -61,51 +81,87 @@ def read_json(path: Path) -> Any:
     return parse_json(read_text(path), path)
 
 
-def to_number(value: object) -> float:
-    """A number, a number in a string, or a time such as 01:02:03.5. NaN for anything else."""
-    if isinstance(value, str) and ":" in value and (time := CLOCK_TIME.fullmatch(value.strip())):
-        return int(time[1] or 0) * 3600 + int(time[2]) * 60 + float(time[3])
+def is_blank(value: object) -> bool:
+    return value is None or value == ""
+
+
+def to_number(value: Any) -> float:
+    """A number, a number in a string, or a time such as 01:02:03.5 in seconds. NaN for anything else."""
+    if isinstance(value, bool):
+        return math.nan
+    if isinstance(value, str) and ":" in value:
+        return _clock_time_s(value)
     try:
-        return math.nan if isinstance(value, bool) else float(value)  # type: ignore[arg-type]
+        return float(value)
     except (TypeError, ValueError, OverflowError):
         return math.nan
 
 
-def to_numbers(values: Sequence[object], field: str, place: Callable[[int], str]) -> Floats:
+def _clock_time_s(text: str) -> float:
+    time = CLOCK_TIME.fullmatch(text.strip())
+    if time is None:
+        return math.nan
+    hours, minutes, seconds = time.groups(default="0")
+    return int(hours) * 3600 + int(minutes) * 60 + float(seconds)
+
+
+def to_numbers(values: Sequence[object], field: str, place: Place) -> Floats:
     """Finite numbers, or an error that names `place(row)` of the first value that is not one."""
-    numbers = np.fromiter(values if set(map(type, values)) <= {float} else map(to_number, values), float, len(values))
-    if (bad := np.flatnonzero(~(abs(numbers) <= MAX_MAGNITUDE))).size:
-        value, more = values[bad[0]], f" The same holds for {bad.size - 1} more." if bad.size > 1 else ""
-        found = "is missing" if value is None or value == "" else f"is {str(value)[:40]!r}"
-        raise UserError(f"{place(int(bad[0]))}: {field} {found}, but must be a finite number.{more}")
+    are_floats = set(map(type, values)) <= {float}
+    numbers = np.fromiter(values if are_floats else map(to_number, values), float, len(values))
+    is_finite = abs(numbers) <= MAX_MAGNITUDE  # false for NaN too
+    bad_rows = np.flatnonzero(~is_finite).tolist()
+    if bad_rows:
+        first = bad_rows[0]
+        more = f" The same holds for {len(bad_rows) - 1} more." if len(bad_rows) > 1 else ""
+        raise UserError(_not_a_number(values[first], field, place(first)) + more)
     return numbers
-
-
-def to_name(value: object) -> str:
-    """A label or a video name; empty if there is none. The ids 7, 7.0 and "7.0" all become "7"."""
-    if isinstance(value, bool) or not isinstance(value, str | int | float) or value != value:
-        return ""
-    name = str(value).strip()
-    return name.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", name) else name
 
 
 def to_finite(value: object, field: str, place: str) -> float:
     number = to_number(value)
-    return number if abs(number) <= MAX_MAGNITUDE else float(to_numbers([value], field, lambda _: place)[0])
+    if not abs(number) <= MAX_MAGNITUDE:
+        raise UserError(_not_a_number(value, field, place))
+    return number
 
 
-def loosely(name: str) -> str:
-    """A name without the differences that typing brings: case, full-width letters, a final full stop."""
-    return unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")
+def _not_a_number(value: object, field: str, place: str) -> str:
+    found = "is missing" if is_blank(value) else f"is {str(value)[:40]!r}"
+    return f"{place}: {field} {found}, but must be a finite number."
 
 
-def to_names(values: Sequence[Any], field: str, place: Callable[[int], str]) -> list[str]:
+def to_name(value: object) -> str:
+    """A label or a video name; empty if there is none. The ids 7, 7.0 and "7.0" all become "7"."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        return ""
+    if isinstance(value, float) and math.isnan(value):
+        return ""
+    name = str(value).strip()
+    if WHOLE_NUMBER_WITH_DECIMALS.fullmatch(name):
+        return name.partition(".")[0]
+    return name
+
+
+def to_names(values: Sequence[Any], field: str, place: Place) -> list[str]:
+    """Names, or an error that names `place(row)` of the first value that is not one."""
     try:
-        names = list(map({value: to_name(value) for value in set(values)}.__getitem__, values))
+        name_by_value = {value: to_name(value) for value in set(values)}  # few distinct values fill many rows
+        names = list(map(name_by_value.__getitem__, values))
     except TypeError:  # a list or an object, which is reported below
         names = list(map(to_name, values))
     if not all(names):
         row = names.index("")
-        found = "is missing" if values[row] in (None, "") else f"is {str(values[row])[:40]}"
+        found = "is missing" if is_blank(values[row]) else f"is {str(values[row])[:40]}"
         raise UserError(f"{place(row)}: {field} {found}, but must be a name or an id.")
     return names
+
+
+def loosely(name: str) -> str:
+    """A name without the differences that typing brings: case, spacing, full-width letters, a final full stop."""
+    words = unicodedata.normalize("NFKC", name).casefold().split()
+    return " ".join(words).rstrip(".")
+
+
+def counted(count: int, noun: str) -> str:
+    """For messages: "1 point event", "2 point events"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

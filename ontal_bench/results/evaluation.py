@@ -1,23 +1,27 @@
 """`ontal-bench eval`: any detector's file against any annotation file."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ontal_bench.errors import UserError, some
-from ontal_bench.files.annotations import read_annotations
-from ontal_bench.files.predictions import read_predictions
-from ontal_bench.results.alignment import align
+from ontal_bench.files.annotations import Annotations, read_annotations
+from ontal_bench.files.class_ids import are_ids
+from ontal_bench.files.predictions import PredictionFile, read_prediction_file
+from ontal_bench.files.segments import Detections
+from ontal_bench.files.tables import NoSuchColumn
+from ontal_bench.results import time_units
+from ontal_bench.results.alignment import align, align_videos
 from ontal_bench.results.comparison import add_intervals
 from ontal_bench.results.protocols import load_protocol, recognize_protocol
 from ontal_bench.results.scoring import Scored, Scorer
 from ontal_bench.storage import PathLike
 
 DEFAULT_RESAMPLES = 1000
-
-
 MAX_RESAMPLES = 100_000
+VERB_AND_NOUN = re.compile(r"\d+,\d+")  # an action of EPIC-Kitchens
 
 
 class FileScorer(Scorer):
@@ -30,24 +34,96 @@ class FileScorer(Scorer):
         protocol: str | None,
         tiou: Sequence[float] | None = None,
         ignore_ambiguous: bool = False,
+        *,
+        label_column: str | None = None,
+        fps: float | None = None,
     ) -> None:
-        rules, self._whole = None if protocol is None else load_protocol(protocol), read_annotations(path)
+        rules = None if protocol is None else load_protocol(protocol)
+        self._label_column = label_column
+        self._fps = fps
+        self._missing_label_column: NoSuchColumn | None = None
+        self._whole = self._read_annotations(path)
+
         if subset is None and rules is not None and rules.subset in self._whole.subsets:
             subset = rules.subset
         self._subset = self._whole.choose_subset(subset)
         chosen = self._whole.subset(self._subset)
-        rules = rules or recognize_protocol(chosen)
-        super().__init__(
-            chosen, rules if tiou is None else replace(rules, tiou=list(map(float, tiou))), ignore_ambiguous
-        )
+        time_units.require_seconds(chosen.instances, chosen, chosen.path)
+
+        if rules is None:
+            rules = recognize_protocol(chosen)
+        if tiou is not None:
+            rules = replace(rules, tiou=list(map(float, tiou)))
+        super().__init__(chosen, rules, ignore_ambiguous)
+
+    def _read_annotations(self, path: Path) -> Annotations:
+        try:
+            return read_annotations(path, self._label_column, self._fps)
+        except NoSuchColumn as missing:
+            self._missing_label_column = missing  # an error only if the predictions lack the column too
+        try:
+            return read_annotations(path, None, self._fps)
+        except UserError:
+            raise self._missing_label_column from None
 
     def score_file(self, path: Path, class_ids: str | None) -> Scored:
-        detections, scheme = align(read_predictions(path), self._whole, class_ids, path)
-        scored = self.score(detections)
-        if len(detections) and self.annotations.videos.keys().isdisjoint(detections.video):
-            scored.result["warnings"].insert(0, f"No detection of {path} is in a scored video. Check --subset.")
-        scored.result.update(subset=self._subset, class_ids=scheme)
+        file = self._read_predictions(path)
+        if class_ids is None and file.has_fixed_classes and are_ids(self._whole.classes):
+            class_ids = "names"
+        detections, fps_warnings = self._apply_fps(file, path)
+        detections, scheme = align(detections, self._whole, class_ids, path)
+
+        scored = self.score(detections, path)
+        warnings = [
+            *self._coverage_warnings(detections, path),
+            *time_units.unit_warnings(detections, self.annotations, path),
+            *fps_warnings,
+            *self.annotations.warnings,
+            *file.warnings,
+            *scored.result["warnings"],
+        ]
+        scored.result.update(subset=self._subset, class_ids=scheme, warnings=list(dict.fromkeys(warnings)))
         return scored
+
+    def _read_predictions(self, path: Path) -> PredictionFile:
+        label_column = self._label_column
+        if label_column is None and all(map(VERB_AND_NOUN.fullmatch, self._whole.classes)):
+            label_column = "action"
+        file = read_prediction_file(path, label_column, self._fps)
+        if self._missing_label_column is not None and not file.used_label_column:
+            raise self._missing_label_column
+        return file
+
+    def _apply_fps(self, file: PredictionFile, path: Path) -> tuple[Detections, list[str]]:
+        """Given a frame rate, detections that cannot be in seconds are read as frames. Also returns warnings."""
+        if self._fps is None or file.counted_frames:
+            return file.detections, []
+        detections = align_videos(file.detections, self._whole)
+        if time_units.look_like_frames(detections, self._whole):
+            converted = time_units.frames_to_seconds(detections, self._fps)
+            return converted, [f"The times of {path} are read as frames, at {self._fps:g} a second."]
+        if self._whole.counted_frames:
+            return detections, []
+        return detections, [
+            "--fps is not used, since all times are read as seconds. If a file counts in frames, name its columns "
+            "`start_frame` and `end_frame`."
+        ]
+
+    def _coverage_warnings(self, detections: Detections, path: Path) -> list[str]:
+        """Videos without any detection suggest that the wrong ones are being scored."""
+        if not len(detections):
+            return []
+        detected = set(detections.video)
+        if detected.isdisjoint(self.annotations.videos):
+            return [f"No detection of {path} is in a scored video. Check --subset."]
+        labelled = set(self.annotations.instances.video)
+        missed = sorted(labelled - detected)
+        if not self._subset and len(missed) > 1 and len(missed) >= len(labelled) / 2:
+            return [
+                f"{len(missed)} of {len(labelled)} videos have no detection in {path}: {some(missed)}. They are "
+                f"scored, because {self.annotations.path} has no subsets. If they are for training, give it a `subset`."
+            ]
+        return []
 
 
 def evaluate(
@@ -58,6 +134,8 @@ def evaluate(
     protocol: str | None = None,
     tiou: Sequence[float] | None = None,
     class_ids: str | None = None,
+    label_column: str | None = None,
+    fps: float | None = None,
     ignore_ambiguous: bool = False,
     bootstrap: int = 0,
     compare: PathLike | None = None,
@@ -65,16 +143,24 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a prediction file. Returns what `ontal-bench eval --json` prints; see docs/scoring.md.
 
-    `bootstrap` is a number of resamples of the videos, for 95% intervals. `compare` names a second
-    prediction file, which is scored on the same resamples. Bad input raises `UserError`.
+    `label_column` names the column that holds the class, and `fps` is the frame rate of files that count in frames;
+    see docs/formats.md. `bootstrap` is a number of resamples of the videos, for 95% intervals. `compare` names a
+    second prediction file, which is scored on the same resamples. Bad input raises `UserError`.
     """
     if tiou is not None and not (len(tiou) and all(0 < value <= 1 for value in tiou)):
         raise UserError(f"tIoU thresholds must be above 0 and at most 1, not {some(tiou) or 'none'}.")
     if not 0 <= bootstrap <= MAX_RESAMPLES or seed < 0:
         raise UserError(f"--bootstrap must be from 0 to {MAX_RESAMPLES:,}, and --seed must not be negative.")
-    scorer = FileScorer(Path(annotations), subset, protocol, tiou, ignore_ambiguous)
+
+    scorer = FileScorer(Path(annotations), subset, protocol, tiou, ignore_ambiguous, label_column=label_column, fps=fps)
     ours = scorer.score_file(Path(predictions), class_ids)
-    other = None if compare is None else scorer.score_file(Path(compare), class_ids)
-    if resamples := bootstrap or (DEFAULT_RESAMPLES if other else 0):
+    other = None
+    resamples = bootstrap
+    if compare is not None:
+        other = scorer.score_file(Path(compare), class_ids)
+        resamples = bootstrap or DEFAULT_RESAMPLES
+        warnings = ours.result["warnings"]
+        warnings += [f"Compared file: {warning}" for warning in other.result["warnings"] if warning not in warnings]
+    if resamples:
         add_intervals(scorer, ours, other, resamples, seed)
     return ours.result
