@@ -1,56 +1,156 @@
-"""A pretrained image model as a feature extractor."""
+"""A pretrained image or video model as a feature extractor."""
 
-import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-import transformers
 from numpy.typing import NDArray
+from torch import Tensor, nn
 
 from ontal_bench.datasets.dataset import BackboneRecord
-from ontal_bench.errors import UserError
-from ontal_bench.video.frames import sampled_frames
+from ontal_bench.errors import UserError, some
+from ontal_bench.storage import digest
+from ontal_bench.video import pretrained
+from ontal_bench.video.decoding import Warn
+from ontal_bench.video.frames import Clip, print_warning, sampled_clips
+from ontal_bench.video.sources import Source
 
-FRAME_SIZE = 224
+DEFAULT_FRAME_SIZE = 224
+MAX_BLOCK_STEPS = 4096
+
+
+class Encoder(nn.Module):
+    """Normalised clips, (clips, frames, 3, size, size), to features, (clips, width).
+
+    All that differs between architectures is here. A feature is the mean of the last layer over space and time.
+    """
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.architecture = model.config.model_type
+        # Of a model that pairs images with text, only the image tower is kept.
+        tower = getattr(model, "vision_model", model)
+        self.network = model if self.architecture == "xclip" else tower
+
+        config = tower.config
+        stated_frames = getattr(config, "num_frames", None) or getattr(config, "frames_per_clip", None)
+        self.takes_video = stated_frames is not None
+        self.clip_frames: int = stated_frames or 1
+        self.frame_size = _frame_size(config)
+
+    def forward(self, clips: Tensor) -> Tensor:
+        if self.architecture == "xclip":  # its image tower alone does not know the order of the frames
+            return self.network.get_video_features(pixel_values=clips).pooler_output.float()
+
+        input_name = "pixel_values_videos" if self.network.main_input_name == "pixel_values_videos" else "pixel_values"
+        inputs: dict[str, Any] = {input_name: clips if self.takes_video else clips[:, 0]}
+        if self.architecture == "vjepa2":
+            inputs["skip_predictor"] = True
+        if self.architecture == "vit_mae":  # it shuffles its patches by this noise, even when it hides none
+            patches = (self.frame_size // self.network.config.patch_size) ** 2
+            inputs["noise"] = torch.arange(patches, device=clips.device).expand(len(clips), -1)
+
+        hidden = self.network(**inputs).last_hidden_state  # (clips, width, rows, columns) or (clips, tokens, width)
+        return hidden.float().mean((2, 3) if hidden.ndim == 4 else 1)
+
+
+def _frame_size(config: Any) -> int:
+    if config.model_type == "dinov2":  # it states 518, and interpolates its positions to any size
+        return DEFAULT_FRAME_SIZE
+    size = getattr(config, "crop_size", None) or getattr(config, "image_size", None) or DEFAULT_FRAME_SIZE
+    return int(size[0] if isinstance(size, list | tuple) else size)
 
 
 class Backbone:
-    """The mean over space of a model's last layer, on whole frames resized to a square."""
+    """Turns a video into features, from whole frames resized to a square."""
 
-    def __init__(self, name: str, device: torch.device) -> None:
-        """`name` is a model on the Hugging Face hub, or a folder. Its code is never run, and pickles are refused."""
-        name = str(Path(name).resolve()) if Path(name).is_dir() else name
-        transformers.logging.set_verbosity_error()  # such as that a classifier's head goes unused
-        transformers.logging.disable_progress_bar()
+    def __init__(self, name: str, device: torch.device, precision: str, mean_and_std_only: bool = False) -> None:
+        """`name` is a model on the Hugging Face hub, or a folder.
+
+        `mean_and_std_only` ignores the processor's other settings, for models trained on release 0.1.0's features.
+        """
+        self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
+        self._device = device
+        self._dtype = torch.bfloat16 if precision == "bf16" else torch.float32
         try:
-            model = transformers.AutoModel.from_pretrained(
-                name, trust_remote_code=False, use_safetensors=True, dtype=torch.float32
-            )
-            preprocessing, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
-            mean, deviation = (torch.tensor(preprocessing[key]).view(-1, 1, 1) for key in ("image_mean", "image_std"))
-        except (OSError, ValueError, KeyError, ImportError) as error:
+            self._load(precision, mean_and_std_only)
+        except Exception as error:  # hundreds of architectures fail in their own ways
+            cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
             raise UserError(
-                f"Cannot load {name!r} as an image backbone, such as microsoft/resnet-50: "
-                f"{str(error).strip().splitlines()[0]}"
+                f"Cannot use {self.name!r} as a backbone: {cause}. Choose an image or video model with safetensors "
+                "weights, such as microsoft/resnet-50 or microsoft/xclip-base-patch32."
             ) from error
-        self._model, self._device = getattr(model, "vision_model", model).eval().to(device), device
-        self._mean, self._deviation = 255 * mean.to(device), 255 * deviation.to(device)
-        is_fixed = getattr(self._model.config, "model_type", "") != "dinov2"  # it interpolates its positions
-        self._size = getattr(self._model.config, "image_size", FRAME_SIZE) if is_fixed else FRAME_SIZE
-        first_weight = next(weight for weight in self._model.parameters() if weight.ndim == 4)
-        self.record = BackboneRecord(
-            name, hashlib.sha256(first_weight.detach().cpu().numpy().tobytes()).hexdigest()[:16]
-        )
+
+    def _load(self, precision: str, mean_and_std_only: bool) -> None:
+        config = pretrained.read_config(self.name)
+        preprocessing = pretrained.read_preprocessing(self.name)
+        if mean_and_std_only:
+            preprocessing = {key: preprocessing.get(key) for key in ("image_mean", "image_std")}
+        normalisation = pretrained.normalisation(preprocessing)
+        self._mean = torch.tensor(normalisation.mean, device=self._device)
+        self._deviation = torch.tensor(normalisation.deviation, device=self._device)
+
+        model, missing_weights = pretrained.load_model(self.name, config)
+        self._encoder = Encoder(model)
+        self.clip_frames = self._encoder.clip_frames
+        self.first_layer_hash = pretrained.first_layer_hash(self._encoder)
+        whole_hash = digest([pretrained.files_hash(self.name), asdict(normalisation)])
+        self.record = BackboneRecord(self.name, f"{precision}:{whole_hash}")
+
+        self._encoder.to(self._device, self._dtype)
+        self._try_out(missing_weights)
+
+    def _try_out(self, missing_weights: list[str]) -> None:
+        """Refuse a model that cannot take frames, or whose features are random, before any video is read."""
+        size = self._encoder.frame_size
+        noise = np.random.default_rng(0).integers(256, size=(self.clip_frames, size, size, 3), dtype=np.uint8)
+        clip = Clip(tuple(noise), steps=1)
+        try:
+            first = self._encode([clip])
+        except (TypeError, AttributeError, ValueError) as error:
+            raise ValueError(f"it does not turn frames alone into a hidden state ({error})") from error
+        if not np.isfinite(first).all():
+            cause = f"its files lack the weights {some(missing_weights, 3)}" if missing_weights else None
+            raise ValueError(cause or "its features are not finite numbers")
+        if first.ndim != 2 or len(first) != 1:
+            raise ValueError(f"it gives features of shape {first.shape} for one clip")
+        if not np.allclose(first, self._encode([clip]), rtol=1e-4, atol=1e-5):
+            raise ValueError("it gives other features each time that it sees the same frames")
+
+    def clips(self, source: Source, rate_hz: float, warn: Warn = print_warning) -> Iterator[Clip]:
+        return sampled_clips(source, rate_hz, self._encoder.frame_size, self.clip_frames, warn)
+
+    def encode(self, clips: Sequence[Clip]) -> NDArray[np.float32]:
+        """One feature for each clip: (clips, width)."""
+        features = self._encode(clips)
+        if not np.isfinite(features).all():
+            raise UserError(f"{self.name} gave features that are not finite numbers. Choose another --backbone.")
+        return features
 
     @torch.inference_mode()
-    def features(self, video: Path, rate_hz: float, batch_frames: int = 1) -> Iterator[NDArray[np.float32]]:
+    def _encode(self, clips: Sequence[Clip]) -> NDArray[np.float32]:
+        images = np.array([clip.images for clip in clips])  # (clips, frames, size, size, 3)
+        pixels = (torch.from_numpy(images).to(self._device) - self._mean) / self._deviation
+        pixels = pixels.to(self._dtype).permute(0, 1, 4, 2, 3)  # in memory, the colours stay last
+        return self._encoder(pixels).cpu().numpy()
+
+    def features(
+        self, source: Source, rate_hz: float, batch_frames: int = 1, warn: Warn = print_warning
+    ) -> Iterator[NDArray[np.float32]]:
         """Consecutive blocks of features, (steps, width). With `batch_frames` 1, each comes as soon as it can."""
-        frames = sampled_frames(video, rate_hz, self._size)
-        while batch := list(islice(frames, batch_frames)):
-            images, repeats = zip(*batch, strict=True)
-            pixels = torch.from_numpy(np.stack(images)).to(self._device).permute(0, 3, 1, 2)  # channels stay last
-            hidden = self._model(pixel_values=(pixels - self._mean) / self._deviation).last_hidden_state
-            yield np.repeat(hidden.mean((2, 3) if hidden.ndim == 4 else 1).cpu().numpy(), repeats, axis=0)
+        clips = self.clips(source, rate_hz, warn)
+        batch_clips = max(1, batch_frames // self.clip_frames)
+        while batch := list(islice(clips, batch_clips)):
+            for clip, feature in zip(batch, self.encode(batch), strict=True):
+                yield from repeated(feature, clip.steps)
+
+
+def repeated(feature: NDArray[np.float32], steps: int) -> Iterator[NDArray[np.float32]]:
+    """A feature, (width,), for some steps, in blocks: a still picture may last for hours."""
+    for first in range(0, steps, MAX_BLOCK_STEPS):
+        block_steps = min(MAX_BLOCK_STEPS, steps - first)
+        yield np.broadcast_to(feature, (block_steps, len(feature)))

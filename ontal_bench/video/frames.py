@@ -1,65 +1,109 @@
-"""The frames of a video file on a fixed grid of steps, whatever its own frame rate does."""
+"""The frames of a video on a fixed grid of steps, whatever its own frame rate does."""
 
+from collections import deque
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
+from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from ontal_bench.errors import UserError
+from ontal_bench.progress import note
+from ontal_bench.video.decoding import Warn, timed_frames
+from ontal_bench.video.sources import Source, file_source
 
-MAX_DURATION_S = 48 * 3600
-MAX_PIXELS = 8192 * 8192
-MISSING_TAIL_S = 1  # a video that stops this long before its stated end was cut short
+CLIP_FRAME_RATE_HZ = 8  # video models are commonly trained on every fourth frame of 30 a second
+
+Image = NDArray[np.uint8]  # (size, size, 3), in RGB
 
 
-def sampled_frames(path: Path, rate_hz: float, size: int) -> Iterator[tuple[NDArray[np.uint8], int]]:
-    """Yield RGB images, (size, size, 3), each with the number of consecutive steps that it stands for.
+class Clip(NamedTuple):
+    """What a backbone sees at a step. An image model's clips have one frame."""
 
-    Step t gets the last frame shown before (t + 1) / rate, so no feature sees past its own time stamp.
-    A last step that the video does not complete is left out.
+    images: tuple[Image, ...]  # the oldest first
+    steps: int  # how many consecutive steps see this same clip
+
+
+def print_warning(message: str) -> None:
+    note(f"Warning: {message}")
+
+
+def sampled_frames(
+    video: Path | Source, rate_hz: float | Fraction, size: int, warn: Warn = print_warning
+) -> Iterator[tuple[Image, int]]:
+    """Yield images, each with the number of consecutive steps that it stands for.
+
+    Step t gets the last frame shown before (t + 1) / rate, so no feature sees past its own time stamp. The steps
+    before a picture that starts late get its first frame. A last step that the video does not complete is left out.
     """
-    rate, steps_done = Fraction(rate_hz).limit_denominator(10**6), 0
-    try:
-        # Only local files: a playlist must not make the decoder open an address.
-        with av.open(str(path.resolve()), options={"protocol_whitelist": "file"}) as container:
-            for frame, shown_until_s in _timed_frames(container, path):
-                if (steps := int(shown_until_s * rate) - steps_done) > 0:
-                    image = frame.to_ndarray(width=size, height=size, format="rgb24", interpolation="AREA")
-                    yield np.rot90(image, round(frame.rotation / 90)), steps
-                    steps_done += steps
-    except av.FFmpegError as error:
-        raise UserError(f"{path} is not a readable video ({error.strerror}). Copy or encode it again.") from error
-    if not steps_done:
-        raise UserError(f"{path} is shorter than one step of {1 / rate_hz:.3g} s.")
+    source = file_source(video) if isinstance(video, Path) else video
+    exact_rate_hz = _exact(rate_hz)
+    scaler = VideoReformatter()  # one for all frames, since setting it up costs more than using it
+    steps_done = 0
+    for frame, shown_until_s in timed_frames(source, warn):
+        steps = int(shown_until_s * exact_rate_hz) - steps_done
+        if steps > 0:
+            scaled = scaler.reformat(frame, width=size, height=size, format="rgb24", interpolation="AREA")
+            yield _as_displayed(scaled.to_ndarray(), frame), steps
+            steps_done += steps
 
 
-def _timed_frames(container: Any, path: Path) -> Iterator[tuple[Any, Fraction]]:
-    """Each frame, with the time from the first frame at which the next one replaces it."""
-    if not container.streams.video:
-        raise UserError(f"{path} has no video track.")
-    stream = container.streams.video[0]
-    stream.thread_type, usual_s = "AUTO", 1 / Fraction(stream.guessed_rate or 25)
-    stated_s = stream.duration * stream.time_base if stream.duration else 0
-    if not stated_s and len(container.streams) == 1:  # otherwise the file's duration may be that of its sound
-        stated_s = (container.duration or 0) / av.time_base - float((stream.start_time or 0) * stream.time_base)
-    too_large = UserError(f"{path} is past the limit of 48 hours at 8192 x 8192 pixels. Cut or shrink it.")
-    if stated_s > MAX_DURATION_S or stream.width * stream.height > MAX_PIXELS:
-        raise too_large
-    previous, origin_s, now_s = None, None, -usual_s
-    for frame in container.decode(stream):
-        stamp_s = now_s + usual_s if frame.pts is None else frame.pts * stream.time_base
-        origin_s = stamp_s if origin_s is None else origin_s
-        if (now_s := stamp_s - origin_s) > MAX_DURATION_S:
-            raise too_large
-        if previous is not None:
-            yield previous, now_s
-        previous = frame
-    if previous is not None:
-        end_s = now_s + (previous.duration * stream.time_base or usual_s)
-        if end_s < stated_s - MISSING_TAIL_S:
-            raise UserError(f"{path} stops at {float(end_s):.1f} s of {float(stated_s):.1f} s. Copy it again.")
-        yield previous, end_s
+def sampled_clips(source: Source, rate_hz: float, size: int, clip_frames: int, warn: Warn) -> Iterator[Clip]:
+    """Each step's clip, which ends with the frame that `sampled_frames` gives that step.
+
+    A clip's frames are as near to `CLIP_FRAME_RATE_HZ` as the steps allow. Where a clip reaches back before the
+    video's start, it repeats its first frame.
+    """
+    samples_per_step = 1 if clip_frames == 1 else max(1, round(CLIP_FRAME_RATE_HZ / rate_hz))
+    stride = max(1, round(rate_hz / CLIP_FRAME_RATE_HZ))
+    span = (clip_frames - 1) * stride + 1
+    recent: deque[Image] = deque(maxlen=span)
+    samples_done = 0
+
+    for image, samples in sampled_frames(source, _exact(rate_hz) * samples_per_step, size, warn):
+        if not recent:
+            recent.extend(repeat(image, span))
+        samples_due = samples_done + samples
+        while samples_done < samples_due:
+            step_end = (samples_done // samples_per_step + 1) * samples_per_step
+            reached = min(step_end, samples_due)
+            recent.extend(repeat(image, reached - samples_done))
+            samples_done = reached
+            if reached == step_end:
+                # Once a frame fills the clip, nothing changes for as long as it stays on show.
+                further_steps = (samples_due - reached) // samples_per_step if recent[0] is image else 0
+                samples_done += further_steps * samples_per_step
+                yield Clip(tuple(recent)[::stride], 1 + further_steps)
+
+    if samples_done < samples_per_step:
+        raise UserError(f"{source.name} is shorter than one step of {1 / rate_hz:.3g} s.")
+
+
+def _exact(rate_hz: float | Fraction) -> Fraction:
+    return Fraction(rate_hz).limit_denominator(10**6)
+
+
+def _as_displayed(image: Image, frame: Any) -> Image:
+    """Apply the quarter turns and flips of the frame's display matrix, as a player does."""
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # `frame.side_data` would keep the frame in a cycle
+    if matrix is None:
+        return image
+    # The point (x, y) is shown at (a x + c y, b x + d y).
+    (a, b, _), (c, d, _), _ = np.frombuffer(matrix, np.int32).reshape(3, 3).tolist()
+    if abs(b) > abs(a):
+        image = image.transpose(1, 0, 2)
+        flips_x = c < 0
+        flips_y = b < 0
+    else:
+        flips_x = a < 0
+        flips_y = d < 0
+    if flips_x:
+        image = image[:, ::-1]
+    if flips_y:
+        image = image[::-1]
+    return image
