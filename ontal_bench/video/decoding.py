@@ -218,7 +218,7 @@ class _Reader:
         if self._track.duration:
             return ((self._track.start_time or 0) + self._track.duration) * self._tick_s - self._start_stamp_s
         # Some formats count their duration from stamp 0, and others from their start. This is the earlier end.
-        return Fraction(self._container.duration or 0, av.time_base) - max(self._start_stamp_s, 0)
+        return Fraction(self._container.duration or 0, av.time_base) - max(self._start_stamp_s, Fraction(0))
 
     def _check_limits(self, duration_s: Fraction, pixels: int) -> None:
         is_too_long = self._source.kind == "file" and duration_s > MAX_DURATION_S

@@ -49,7 +49,7 @@ def sampled_frames(
         steps = int(shown_until_s * exact_rate_hz) - steps_done
         if steps > 0:
             scaled = scaler.reformat(frame, width=size, height=size, format="rgb24", interpolation="AREA")
-            yield _as_displayed(scaled.to_ndarray(), frame), steps
+            yield _as_displayed(np.asarray(scaled.to_ndarray(), np.uint8), frame), steps
             steps_done += steps
 
 
@@ -90,7 +90,9 @@ def _exact(rate_hz: float | Fraction) -> Fraction:
 
 def _as_displayed(image: Image, frame: Any) -> Image:
     """Apply the quarter turns and flips of the frame's display matrix, as a player does."""
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # `frame.side_data` would keep the frame in a cycle
+    # `frame.side_data` would tie the frame into a cycle, and keep it in memory until the garbage is collected.
+    side_data: Any = SideDataContainer(frame)  # type: ignore[call-arg]
+    matrix = side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return image
     # The point (x, y) is shown at (a x + c y, b x + d y).
