@@ -15,14 +15,21 @@ from ontal_bench.results import store
 from ontal_bench.results.protocols import load_protocol
 from ontal_bench.results.scoring import Scorer
 from ontal_bench.speed.measure import count_gflop_per_step
+from ontal_bench.tables.entries import SOURCES
 from ontal_bench.tables.plans import variant_of
 
-RECORDS = [
-    (path, record) for kind in ("results", "submitted") for path, record in store.records_in(store.LEADERBOARDS / kind)
-]
-SCORED = [(path, record) for path, record in RECORDS if path.name != "speed.json"]
+SCORED = [found for source in SOURCES for found in store.results_in(store.LEADERBOARDS / source)]
 SPLITS = sorted({(record["dataset"], record["fold"]) for _, record in SCORED} | {("demo", None)}, key=str)
-SCORES = ("map", "map_within", "budgeted_map", "budgeted_map_within", "mean_delay_s", "f1", "annotations_hash")
+SCORES = (
+    "map",
+    "map_within",
+    "budgeted_map",
+    "budgeted_map_within",
+    "mean_delay_s",
+    "f1",
+    "annotations_hash",
+    "protocol",
+)
 
 
 @pytest.mark.parametrize(("dataset", "fold"), SPLITS)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ontal_bench.errors import UserError, some, unknown
-from ontal_bench.files.annotations import Annotations
-from ontal_bench.files.segments import Segments, is_in
+from ontal_bench.files.annotations import Annotations, VideoFacts
+from ontal_bench.files.segments import Segments
 from ontal_bench.storage import RESOURCES, read_definition
 
 FOLDER = RESOURCES / "protocols" / "scoring"
@@ -29,25 +29,32 @@ class Protocol:
     instances: int | None = None  # how many it has, before any rebuilding
 
     def select(self, annotations: Annotations) -> Annotations:
-        annotations = annotations.only([name for name in annotations.videos if name not in self.excluded_videos])
+        """The videos and instances that this protocol keeps."""
+        kept_videos = [name for name in annotations.videos if name not in self.excluded_videos]
+        annotations = annotations.only(kept_videos)
         instances = annotations.instances
         ends_s = np.array([self.video_ends_s.get(video, np.inf) for video in instances.video])
         return replace(annotations, instances=instances.take(instances.start_s < ends_s))
 
     def mismatch(self, selected: Annotations) -> str | None:
         """Says so if this is not the ground truth that the protocol's published scores refer to."""
-        found = len(set(selected.instances.video)), len(selected.instances)
-        if self.videos is None or found == (self.videos, self.instances):
+        videos = len(set(selected.instances.video))
+        instances = len(selected.instances)
+        if self.videos is None or (videos, instances) == (self.videos, self.instances):
             return None
         return (
             f"Protocol {self.name} has {self.videos} videos and {self.instances} instances, but this ground "
-            f"truth has {found[0]} and {found[1]}. The scores are not comparable with published ones."
+            f"truth has {videos} and {instances}. The scores are not comparable with published ones."
         )
 
     def ground_truth(self, selected: Annotations) -> Segments:
-        return selected.instances if self.frames_per_step is None else _from_step_labels(selected, self.frames_per_step)
+        """The instances that detections are matched with."""
+        if self.frames_per_step is None:
+            return selected.instances
+        return _from_step_labels(selected, self.frames_per_step)
 
     def record(self) -> dict[str, Any]:
+        """What a result says about its protocol."""
         return {"name": self.name, "version": self.version, "ranking_deadline_s": self.ranking_deadline_s}
 
 
@@ -63,28 +70,58 @@ def load_protocol(name: str) -> Protocol:
 
 def recognize_protocol(annotations: Annotations) -> Protocol:
     """THUMOS14 or MUSES if this is exactly their test set; otherwise the file is taken as it is."""
-    known = (load_protocol(name) for name in ("thumos14", "muses"))
-    return next((protocol for protocol in known if not protocol.mismatch(annotations)), load_protocol("default"))
+    for name in ("thumos14", "muses"):
+        protocol = load_protocol(name)
+        if protocol.mismatch(annotations) is None:
+            return protocol
+    return load_protocol("default")
+
+
+@dataclass
+class _Run:
+    """Consecutive steps with one label."""
+
+    video: str
+    label: str
+    first_step: float
+    stop_step: float
 
 
 def _from_step_labels(annotations: Annotations, frames_per_step: int) -> Segments:
     """Label each step with the classes that cover its middle, then take each run as an instance."""
-    instances = annotations.instances
-    if lacking := sorted({name for name in instances.video if not annotations.videos[name].fps}):
+    lacking = sorted({name for name in annotations.instances.video if not annotations.videos[name].fps})
+    if lacking:
         raise UserError(
             f"{annotations.path} gives no frame rate for {some(lacking)}, and this protocol counts in frames. "
             "Use a file with `fps`, such as thumos14_v2.json."
         )
+
+    runs: list[_Run] = []
+    for video, label, start_s, end_s in sorted(annotations.instances.rows()):
+        facts = annotations.videos[video]
+        first_step = _nearest_step_edge(start_s, facts, frames_per_step)
+        stop_step = _nearest_step_edge(end_s, facts, frames_per_step)
+        last = runs[-1] if runs else None
+        if last is not None and (last.video, last.label) == (video, label) and first_step <= last.stop_step:
+            last.stop_step = max(last.stop_step, stop_step)
+        elif first_step < stop_step:
+            runs.append(_Run(video, label, first_step, stop_step))
+
     rows = []
-    for video in sorted(set(instances.video)):
-        facts, runs = annotations.videos[video], list[list[Any]]()
-        step_s = frames_per_step / (facts.fps or 1)
-        last = np.inf if facts.frames is None else facts.frames // frames_per_step
-        for _, label, start_s, end_s in sorted(instances.take(is_in(instances.video, [video])).rows()):
-            first, stop = (min(np.floor(time_s / step_s + 0.5), last) for time_s in (start_s, end_s))
-            if runs and runs[-1][0] == label and first <= runs[-1][2]:
-                runs[-1][2] = max(runs[-1][2], stop)
-            elif first < stop:
-                runs.append([label, first, stop])
-        rows += [(video, label, first * step_s, stop * step_s) for label, first, stop in runs]
+    for run in runs:
+        step_s = _step_s(annotations.videos[run.video], frames_per_step)
+        rows.append((run.video, run.label, run.first_step * step_s, run.stop_step * step_s))
     return Segments.from_rows(rows)
+
+
+def _step_s(facts: VideoFacts, frames_per_step: int) -> float:
+    assert facts.fps is not None
+    return frames_per_step / facts.fps
+
+
+def _nearest_step_edge(time_s: float, facts: VideoFacts, frames_per_step: int) -> float:
+    """At most the end of the video's last whole step."""
+    edge = float(np.floor(time_s / _step_s(facts, frames_per_step) + 0.5))
+    if facts.frames is None:
+        return edge
+    return min(edge, facts.frames // frames_per_step)

@@ -43,12 +43,15 @@ class Scorer:
             )
         self.annotations_hash = digest(sorted(self.truth.rows()))
 
-    def score(self, detections: Detections, path: Path | None = None) -> Scored:
-        """`path` is the file that the detections came from, for messages."""
-        is_excluded = is_in(detections.video, self.protocol.excluded_videos)
-        detections = detections.take(~is_excluded)
+    def check(self, detections: Detections, path: Path | None = None) -> None:
+        """Refuse detections that cannot be scored. `path` is the file that they came from, for the message."""
         refuse_impossible_emissions(detections, self.annotations, str(path or "The predictions"))
 
+    def score(self, detections: Detections, path: Path | None = None) -> Scored:
+        """Check the detections, whose names are the annotations' own, and compute every score."""
+        self.check(detections, path)
+        is_excluded = is_in(detections.video, self.protocol.excluded_videos)
+        detections = detections.take(~is_excluded)
         has_video = is_in(detections.video, self.annotations.videos)
         has_class = is_in(detections.label, self.truth.label)
         counts = {

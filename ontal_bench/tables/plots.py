@@ -2,31 +2,48 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
-if TYPE_CHECKING:
-    from ontal_bench.tables.leaderboard import Entry
+from ontal_bench.tables.entries import Entry, Kind
+from ontal_bench.tables.rankings import ranking_name
 
 MARKERS = "osD^v"
+COLORS = 10  # in matplotlib's cycle
+# The same numbers give the same file, and names stay text.
+SVG_SETTINGS: dict[Any, Any] = {"svg.hashsalt": "", "svg.fonttype": "none", "text.parse_math": False}
 
 
-def plot_trade_offs(entries: Sequence["Entry"], path: Path) -> None:
-    with matplotlib.rc_context({"svg.hashsalt": "", "svg.fonttype": "none", "text.parse_math": False}):
+def plot_trade_offs(entries: Sequence[Entry], dataset: str, path: Path) -> None:
+    """Write an SVG of online entries that share a basis. Stale ones are hollow, and named so."""
+    with matplotlib.rc_context(SVG_SETTINGS):
         figure = Figure(figsize=(10, 3.8), layout="constrained")
         by_delay, by_cost = figure.subplots(1, 2, sharey=True)
         for index, entry in enumerate(sorted(entries, key=lambda entry: entry.name)):
-            style = {"color": f"C{index % 10}", "marker": MARKERS[index % len(MARKERS) - index // 10], "s": 55}
-            by_delay.scatter(entry.ranked["mean_delay_s"], entry.rank_score, label=entry.name, **style)
-            by_cost.scatter(1000 * entry.results[0]["gflop_per_step"], entry.rank_score, **style)
-        deadline_s = entries[0].overall["protocol"]["ranking_deadline_s"]
-        by_delay.set(xlabel="Mean delay (s)", ylabel=f"mAP within {deadline_s:g} s")
+            is_stale = entry.kind is Kind.STALE
+            label = f"{entry.name}, stale" if is_stale else entry.name
+            style = _style(index, hollow=is_stale)
+            # A method that finds nothing has no delay. It then has no point, but keeps its place in the legend.
+            by_delay.scatter(entry.ranked["mean_delay_s"], entry.rank_score, label=label, **style)
+            gflop = entry.results[0].get("gflop_per_step")
+            if gflop:
+                by_cost.scatter(1000 * gflop, entry.rank_score, **style)
+
+        by_delay.set(xlabel="Mean delay (s)", ylabel=ranking_name(entries[0]))
         by_cost.set(xlabel="MFLOP per step", xscale="log")
         by_cost.xaxis.set_major_formatter("{x:g}")
         for axes in (by_delay, by_cost):
             axes.grid(alpha=0.3)
-        figure.suptitle(f"{path.stem}, measured")
+        figure.suptitle(f"{dataset}, measured")
         figure.legend(loc="outside right center", frameon=False)
-        figure.savefig(path, metadata={"Date": None})
+        figure.savefig(path, format="svg", metadata={"Date": None})
+
+
+def _style(index: int, hollow: bool) -> dict[str, Any]:
+    """Each round of the colours starts on another marker, so that no two methods look alike."""
+    color_round, color_index = divmod(index, COLORS)
+    color = f"C{color_index}"
+    marker = MARKERS[(index - color_round) % len(MARKERS)]
+    return {"edgecolors": color, "facecolors": "none" if hollow else color, "marker": marker, "s": 55}

@@ -9,18 +9,46 @@ from ontal_bench.tables.plans import PlannedRun
 
 
 def find_record(run: PlannedRun, folders: Iterable[Path], key: str | None = None) -> dict[str, Any] | None:
-    for path in (folder / run.record for folder in folders):
-        if path.exists() and store.predictions_path(path).exists():
-            record = store.read_record(path)
-            if record["key"] == key or (key is None and record["config_hash"] == run.variant.config_hash):
-                return record
+    """The first result that has this `key`. Without a key, the first that has the run's config."""
+    for folder in folders:
+        record = kept_record(folder, run)
+        if record is None:
+            continue
+        matches = not record["stale"] if key is None else record.get("key") == key
+        if matches:
+            return record
     return None
 
 
-def timing_record(run: PlannedRun) -> Path:
-    return run.record.with_name("speed.json")
-
-
 def find_timing(run: PlannedRun, folders: Iterable[Path]) -> dict[str, Any] | None:
-    records = (store.read_record(path) for folder in folders if (path := folder / timing_record(run)).exists())
-    return next((record for record in records if record["config_hash"] == run.variant.config_hash), None)
+    """The first timing that has the run's config."""
+    for folder in folders:
+        timing = kept_timing(folder, run)
+        if timing is not None and not timing["stale"]:
+            return timing
+    return None
+
+
+def kept_record(folder: Path, run: PlannedRun) -> dict[str, Any] | None:
+    """What a results folder holds in the run's place. Its `stale` says whether it has another config."""
+    path = folder / run.record
+    if not (path.exists() and store.predictions_path(path).exists()):
+        return None
+    return _marked(store.read_result(path), run)
+
+
+def kept_timing(folder: Path, run: PlannedRun) -> dict[str, Any] | None:
+    """Like `kept_record`, for the `speed` report of the run's model."""
+    path = folder / timing_record(run)
+    if not path.exists():
+        return None
+    return _marked(store.read_record(path), run)
+
+
+def timing_record(run: PlannedRun) -> Path:
+    """Relative to a results folder."""
+    return run.record.with_name(store.TIMING_FILE)
+
+
+def _marked(record: dict[str, Any], run: PlannedRun) -> dict[str, Any]:
+    return record | {"stale": record.get("config_hash") != run.variant.config_hash}

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from ontal_bench.datasets.catalog import dataset_names, find_dataset
+from ontal_bench.datasets.catalog import find_dataset
 from ontal_bench.datasets.splits import folds_of, load_test_annotations
-from ontal_bench.errors import UserError, unknown
+from ontal_bench.errors import UserError
 from ontal_bench.files.predictions import read_predictions
 from ontal_bench.results import store
 from ontal_bench.results.alignment import align
@@ -26,21 +26,38 @@ def submit(
     class_ids: str | None = None,
     data_root: Path | None = None,
 ) -> dict[str, Any]:
-    if dataset not in dataset_names():
-        raise unknown("dataset", dataset, dataset_names())
+    """Score predictions on a named dataset or a dataset folder, and keep them in a leaderboards folder."""
     if not name.strip() or max(len(name), len(source or "")) > MAX_TEXT_LENGTH:
         raise UserError(f"--name must not be empty, and it and --source may have {MAX_TEXT_LENGTH} characters.")
     definition = find_dataset(dataset)
-    if len(folds := folds_of(definition, fold)) > 1:
+    folds = folds_of(definition, fold)
+    if len(folds) > 1:
         raise UserError(f"Dataset {dataset} has {len(folds)} folds. Add each one's predictions with --fold.")
-    path = folder / "submitted" / dataset / digest(name) / ("test.json" if folds == [None] else f"fold-{fold}.json")
+    [fold] = folds
+
+    # The name is any text, so only its hash goes into the path.
+    file_name = "test.json" if fold is None else f"fold-{fold}.json"
+    path = folder / "submitted" / definition.name / digest(name) / file_name
     if path.exists():
         raise UserError(f"{path} already holds a result named {name!r}. Delete it first, or choose another --name.")
-    annotations = load_test_annotations(definition, folds[0], data_root)
+
+    annotations = load_test_annotations(definition, fold, data_root)
     scorer = Scorer(annotations, load_protocol(definition.protocol))
-    if problem := scorer.protocol.mismatch(scorer.annotations):
-        raise UserError(f"{annotations.path}: {problem}")
+    mismatch = scorer.protocol.mismatch(scorer.annotations)
+    if mismatch is not None:
+        raise UserError(f"{annotations.path}: {mismatch}")
     detections, _ = align(read_predictions(predictions), annotations, class_ids, predictions)
-    facts = {"method": name, "source": source, "dataset": dataset, "synthetic": definition.synthetic, "fold": folds[0]}
-    store.keep(path, facts | {"preset": None, "split": "test", "modified": False}, detections, scorer)
+    scorer.check(detections, predictions)  # before anything is written
+
+    facts = {
+        "method": name,
+        "source": source,
+        "dataset": definition.name,
+        "synthetic": definition.synthetic,
+        "fold": fold,
+        "preset": None,
+        "split": "test",
+        "modified": False,
+    }
+    store.keep(path, facts, detections, scorer)
     return store.read_record(path) | {"path": str(path)}

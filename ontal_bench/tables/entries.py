@@ -1,0 +1,153 @@
+"""From a folder of stored results to the rows of a leaderboard, and which rows may share a table."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ontal_bench.datasets.catalog import dataset_names, find_dataset
+from ontal_bench.errors import UserError
+from ontal_bench.registry.catalog import listings
+from ontal_bench.results.scoring import is_online, ranking_map
+from ontal_bench.results.store import results_in
+from ontal_bench.results.summary import summarize
+from ontal_bench.tables.plans import variant_of
+
+SOURCES = ("results", "submitted")  # the subfolders of a leaderboards folder that hold results
+
+
+class Kind(Enum):
+    """Each kind of row has tables of its own, in this order. The values begin their titles."""
+
+    MEASURED = "Measured here"
+    SUBMITTED = "Submitted, and rescored from their predictions"
+    UNCHECKED = "Measured with a method that is not installed"
+    STALE = "Stale, measured with earlier settings"
+
+
+class Rules(NamedTuple):
+    """How a result was scored, apart from the ground truth. A later version sorts higher."""
+
+    version: int
+    protocol: str
+    ranking_deadline_s: float
+    tiou: tuple[float, ...]
+    ambiguous_ignored: bool
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> "Rules":
+        protocol = record["protocol"]
+        return cls(
+            version=protocol["version"],
+            protocol=protocol["name"],
+            ranking_deadline_s=protocol["ranking_deadline_s"],
+            tiou=tuple(record["tiou"]),
+            ambiguous_ignored=protocol["ambiguous_ignored"],
+        )
+
+
+class Basis(NamedTuple):
+    """Scores can be compared only if this is equal."""
+
+    rules: Rules
+    ground_truth: tuple[str, ...]  # the hash of each fold's instances
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A method's results on all folds of one dataset, with one seed or several."""
+
+    name: str
+    kind: Kind
+    basis: Basis
+    online: bool
+    results: list[dict[str, Any]]
+
+    @cached_property
+    def overall(self) -> dict[str, Any]:
+        return summarize(self.results)
+
+    @property
+    def ranked(self) -> dict[str, Any]:
+        """Without the development fold, where there are folds."""
+        return self.overall | (self.overall["without_fold_1"] or {})
+
+    @property
+    def rank_score(self) -> float:
+        return ranking_map(self.ranked)
+
+
+@dataclass
+class Board:
+    """All that a folder holds about one dataset."""
+
+    entries: list[Entry] = field(default_factory=list)  # best first
+    lacking_folds: set[str] = field(default_factory=set)  # names
+    modified: int = 0  # how many results have changed settings, as ablations do
+
+
+class _Series(NamedTuple):
+    """What the folds of one run have in common."""
+
+    name: str
+    seed: int | None
+    submitted: bool
+    online: bool
+    rules: Rules
+
+
+def datasets_in(folder: Path) -> set[str]:
+    return {path.name for source in SOURCES for path in (folder / source).glob("*") if path.is_dir()}
+
+
+def read_board(folder: Path, dataset: str) -> Board:
+    board = Board()
+    by_series = defaultdict(list)
+    for source in SOURCES:
+        submitted = source == "submitted"
+        for _, record in results_in(folder / source / dataset):
+            if record["modified"]:
+                board.modified += 1
+                continue
+            name = record["method"] if submitted else f"{record['method']} ({record['preset']})"
+            series = _Series(name, record.get("seed"), submitted, is_online(record), Rules.of(record))
+            by_series[series].append(record)
+
+    folds = _all_folds(dataset, [record for records in by_series.values() for record in records])
+    installed = {listing.name for listing in listings()}
+    by_entry: dict[tuple[str, Kind, Basis, bool], list[dict[str, Any]]] = defaultdict(list)
+    for series, records in by_series.items():
+        if {record["fold"] for record in records} != folds:
+            board.lacking_folds.add(series.name)
+            continue
+        records.sort(key=lambda record: record["fold"] or 0)
+        kind = Kind.SUBMITTED if series.submitted else _measured_kind(records, installed)
+        basis = Basis(series.rules, tuple(record["annotations_hash"] for record in records))
+        by_entry[series.name, kind, basis, series.online] += records
+
+    board.entries = [Entry(*identity, records) for identity, records in by_entry.items()]
+    board.entries.sort(key=lambda entry: (-entry.rank_score, entry.name))
+    return board
+
+
+def _all_folds(dataset: str, records: list[dict[str, Any]]) -> set[int | None]:
+    """A user's dataset folder may be on another machine, so its folds are those that any result has."""
+    if dataset not in dataset_names():
+        return {record["fold"] for record in records if record["fold"] is not None} or {None}
+    count = find_dataset(dataset).folds
+    return set(range(1, count + 1)) if count else {None}
+
+
+def _measured_kind(records: list[dict[str, Any]], installed: set[str]) -> Kind:
+    """A run is stale if any of its folds has another config than its preset gives today."""
+    first = records[0]
+    if first["method"] not in installed:
+        return Kind.UNCHECKED
+    try:
+        variant = variant_of(first["method"], first["preset"], first["dataset"], {})
+    except UserError:  # the preset is gone, or the plugin no longer loads
+        return Kind.STALE
+    is_current = all(record.get("config_hash") == variant.config_hash for record in records)
+    return Kind.MEASURED if is_current else Kind.STALE

@@ -1,0 +1,56 @@
+"""Scoring the results of a leaderboards folder again, from their stored predictions, under today's protocols."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from ontal_bench.datasets.catalog import Definition, dataset_names, find_dataset
+from ontal_bench.datasets.splits import load_test_annotations
+from ontal_bench.errors import UserError
+from ontal_bench.results import store
+from ontal_bench.results.protocols import load_protocol
+from ontal_bench.results.scoring import Scorer
+from ontal_bench.storage import write_json
+from ontal_bench.tables.entries import SOURCES, datasets_in
+
+
+def rescore_folder(folder: Path, dataset: str | None = None, data_root: Path | None = None) -> dict[str, Any]:
+    """Rescore every result, or those of one dataset. Only the annotations are needed, and nothing is trained.
+
+    Returns how many were `rescored`, and for each one `skipped` its cause. Those stay as they were.
+    """
+    chosen = None if dataset is None else find_dataset(dataset)
+    names = sorted(datasets_in(folder)) if chosen is None else [chosen.name]
+    by_fold = defaultdict(list)
+    for name in names:
+        for source in SOURCES:
+            for path, record in store.results_in(folder / source / name):
+                by_fold[name, record["fold"]].append((path, record))
+
+    skipped: dict[str, str] = {}
+    for (name, fold), records in by_fold.items():
+        try:
+            definition = chosen or _named_dataset(name)
+            scorer = Scorer(load_test_annotations(definition, fold, data_root), load_protocol(definition.protocol))
+        except UserError as error:
+            skipped |= {str(path): str(error) for path, _ in records}
+            continue
+        for path, record in records:
+            try:
+                _rescore(path, record, scorer)
+            except UserError as error:
+                skipped[str(path)] = str(error)
+    return {"rescored": sum(map(len, by_fold.values())) - len(skipped), "skipped": skipped}
+
+
+def _named_dataset(name: str) -> Definition:
+    if name not in dataset_names():
+        raise UserError(f"{name} is a dataset folder. Say where it is with --dataset.")
+    return find_dataset(name)
+
+
+def _rescore(path: Path, record: dict[str, Any], scorer: Scorer) -> None:
+    # The predictions may be of other videos, and would then get a score that means nothing.
+    if record["annotations_hash"] != scorer.annotations_hash:
+        raise UserError(f"The ground truth was not that of {scorer.annotations.path}. Run or add the result again.")
+    write_json(path, record | store.rescore(path, scorer), indent=None)
