@@ -14,7 +14,7 @@ from ontal_bench.files.text import loosely, to_name
 
 SEGMENT_FIELDS = ("video", "label", "label_id", "segment", "start", "end")
 # Keys of the field's standard JSON files that repeat another key, or that say nothing about the actions.
-HARMLESS_JSON_KEYS = {"segmentframe", "segmentframes", "featureframe", "url", "resolution"}
+HARMLESS_JSON_KEYS = {"segmentframe", "segmentframes", "featureframe", "featuredim", "numshots", "url", "resolution"}
 SUBSET_WORDS = {"train", "training", "val", "valid", "validation", "dev", "eval", "evaluation", "test", "testing"}
 LIKELY_SUBSET_KEYS = {"set", "partition", "dataset", "datasplit", "fold", "phase", "usage", "group", "traintest"}
 MAX_SEARCHED_COLUMNS = 100

@@ -1,6 +1,7 @@
 """What annotation files say about videos: their names, subsets, durations and frame rates."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from ontal_bench.files.text import is_blank, loosely, to_finite, to_name
 
 NUMERIC_FACTS = {"duration": "duration_s", "fps": "fps", "frames": "frames"}  # field -> attribute of VideoFacts
 VIDEO_FIELDS = ("subset", *NUMERIC_FACTS)
-VIDEO_INFO_FILES = "*video_info*.csv"
+VIDEO_INFO_FILES = "*video_info*.[cC][sS][vV]"
 EXTENSION = re.compile(
     r"\.(mp4|m4v|avi|mkv|mov|webm|mpe?g|wmv|flv|mts|m2ts|ts|3gp|mxf|vob|asf|ogv|eaf|npy|npz)$", re.IGNORECASE
 )
@@ -41,7 +42,8 @@ def without_folder(name: str) -> str:
 
 def plain_video_name(name: str) -> str:
     """Without an extension, and without the `v_` that ActivityNet's ids have in some files."""
-    return re.sub(r"^[vV]_", "", without_extension(name))
+    composed = unicodedata.normalize("NFC", name)  # macOS stores a file name's accents as separate characters
+    return re.sub(r"^[vV]_", "", without_extension(composed))
 
 
 def names_of_media(paths: Iterable[str]) -> dict[str, str]:

@@ -47,9 +47,11 @@ def _visible_sheets(workbook: Any, path: Path, limit: int) -> dict[str, str]:
         sheet.reset_dimensions()  # the stated size can be wrong, and every row would be padded to it
         text = io.StringIO()
         writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+        width = 0
         for number, row in enumerate(sheet.iter_rows(), 1):
             # Cells share their strings and may lie far apart, so the text can be much larger than the archive.
-            characters += writer.writerow(map(_cell_text, row))
+            width = max(width, len(row))
+            characters += width + writer.writerow(map(_cell_text, row))  # short rows are padded later
             if characters > limit or number > MAX_SHEET_ROWS:
                 raise unpacks_too_far(path, limit, SAVE_AS_CSV)
         sheets[sheet.title] = text.getvalue()

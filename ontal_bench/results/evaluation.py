@@ -95,15 +95,13 @@ class FileScorer(Scorer):
         return file
 
     def _apply_fps(self, file: PredictionFile, path: Path) -> tuple[Detections, list[str]]:
-        """Given a frame rate, detections that cannot be in seconds are read as frames. Also returns warnings."""
-        if self._fps is None or file.counted_frames:
+        """Applies a frame rate that no file has needed, if the detections cannot be seconds. Returns warnings too."""
+        if self._fps is None or file.counted_frames or self._whole.counted_frames:
             return file.detections, []
         detections = align_videos(file.detections, self._whole)
         if time_units.look_like_frames(detections, self._whole):
             converted = time_units.frames_to_seconds(detections, self._fps)
             return converted, [f"The times of {path} are read as frames, at {self._fps:g} a second."]
-        if self._whole.counted_frames:
-            return detections, []
         return detections, [
             "--fps is not used, since all times are read as seconds. If a file counts in frames, name its columns "
             "`start_frame` and `end_frame`."

@@ -35,8 +35,8 @@ FORMATS: dict[str, Format] = {
     "BORIS": boris,
     "VIA": via,
     "Label Studio": label_studio,
-    "a plain table": plain_table,
     "ELAN": elan,
+    "a plain table": plain_table,
     "ActivityNet JSON": activitynet,
 }
 FILES_OF_A_DATASET = ("annotations.json", "annotations.csv", "annotations.xlsx")

@@ -78,6 +78,8 @@ def _under_our_names(entry: dict[str, Any], fields: dict[str, str]) -> dict[str,
     for field in VIDEO_FIELDS:
         if field in fields:
             facts[field] = facts.pop(fields[field])
+    if isinstance(facts.get("split"), int):  # beside its subset, EGTEA numbers the fold in which a video is tested
+        del facts["split"]
     return facts
 
 

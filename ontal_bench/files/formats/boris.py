@@ -72,17 +72,18 @@ def read(source: Source) -> Reading:
 
 
 def _aggregated_events(table: Table) -> list[Event]:
-    times = table.records({"start": table.require("Start (s)"), "end": table.require("Stop (s)")})
+    starts = _with_decimal_points(table.column(table.require("Start (s)")))
+    stops = _with_decimal_points(table.column(table.require("Stop (s)")))
     events = []
     for row, kind in enumerate(table.column(table.require("Behavior type"))):
-        end = None if plain(kind) == "point" else times.columns["end"][row]
-        events.append(Event(row, times.columns["start"][row], end))
+        end = None if plain(kind) == "point" else stops[row]
+        events.append(Event(row, starts[row], end))
     return events
 
 
 def _paired_events(table: Table) -> list[Event]:
     """A STOP row ends the open event of the same observation, subject, behaviour and modifiers."""
-    times = table.records({"start": table.require("Time")}).columns["start"]
+    times = _with_decimal_points(table.column(table.require("Time")))
     statuses = table.column(table.require("Behavior type", "Status"))
     modifier_keys = [key for key in table.keys if plain(key).startswith("modifier")]
     identifying = [table.optional_column(key) for key in ("Behavior", "Observation id", "Subject", *modifier_keys)]
@@ -103,7 +104,8 @@ def _paired_events(table: Table) -> list[Event]:
                 f"{table.place(row)}: {statuses[row]!r} of {identity[0]!r} is out of turn. Each START needs one STOP "
                 "after it. Fix the unpaired events in BORIS, and export again."
             )
-    for identity, row in open_rows.items():
+    if open_rows:
+        identity, row = open_rows.popitem()
         raise UserError(f"{table.place(row)}: the START of {identity[0]!r} has no STOP. Add it, and export again.")
     return events
 
@@ -116,9 +118,9 @@ class _Recordings:
         self._media = table.optional_column(*MEDIA_COLUMNS)
         self._names = names_of_media(self._media)
         self._playlists = table.optional_column("Source")
-        self._durations = table.optional_column("Media duration (s)", "Total length")
+        self._durations = _with_decimal_points(table.optional_column("Media duration (s)", "Total length"))
         self._observations = _column_or_preamble(source, table, header, "Observation id")
-        self._offsets = _column_or_preamble(source, table, header, "Time offset (s)")
+        self._offsets = _with_decimal_points(_column_or_preamble(source, table, header, "Time offset (s)"))
         self._media_by_observation = defaultdict(set)
         for observation, media in zip(self._observations, self._media, strict=True):
             self._media_by_observation[observation].add(media)
@@ -132,7 +134,7 @@ class _Recordings:
 
         # With several files, these cells are like "player #1:a.mp4;b.mp4|player #2:c.mp4" and "60.0;45.0|105.0".
         playlist = self._playlists[row].partition("|")[0].partition(":")[2].split(";")
-        durations_s = [_seconds(duration) for duration in self._durations[row].partition("|")[0].split(";")]
+        durations_s = [to_number(duration) for duration in self._durations[row].partition("|")[0].split(";")]
         video = to_name(self._names[media])
         if media in playlist and len(durations_s) == len(playlist):
             position = playlist.index(media)
@@ -148,8 +150,7 @@ class _Recordings:
         return video, offset_s, None  # an older export's total length may include files that have no event
 
     def _offset_s(self, row: int) -> float:
-        offset = self._offsets[row].replace(",", ".") or 0
-        return to_finite(offset, "the time offset", self._table.place(row))
+        return to_finite(self._offsets[row] or 0, "the time offset", self._table.place(row))
 
     def notes(self) -> list[str]:
         notes = []
@@ -168,8 +169,9 @@ class _Recordings:
         return notes
 
 
-def _seconds(cell: str) -> float:
-    return to_number(cell.replace(",", "."))  # BORIS groups no thousands, so a comma is a spreadsheet's decimal mark
+def _with_decimal_points(cells: list[str]) -> list[str]:
+    """BORIS groups no thousands, so a comma is the decimal mark of a spreadsheet that saved the file."""
+    return [cell.replace(",", ".") for cell in cells]
 
 
 def _column_or_preamble(source: Source, table: Table, header: Header, name: str) -> list[str]:

@@ -7,10 +7,9 @@ of all tiers are instances. `--label-column` can name one tier, or be `tier` whe
 import math
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import NamedTuple
 
-from ontal_bench.errors import UserError
+from ontal_bench.errors import UserError, some
 from ontal_bench.files.fields import plain
 from ontal_bench.files.formats.reading import Omission, Reading
 from ontal_bench.files.records import RecordList
@@ -20,7 +19,9 @@ from ontal_bench.files.text import to_name, to_number
 from ontal_bench.files.videos import names_of_media, without_extension
 
 UNITS_PER_SECOND = {"hh:mm:ss.ms": 1, "ss.msec": 1, "msec": 1000}
-TIME_COLUMN = re.compile(r"(begin ?time|end ?time|duration) ?- ?\S+", re.IGNORECASE)
+TIME_COLUMN = re.compile(
+    r"(begintime|endtime|duration)(hhmmssms|ssmsec|msec|pal.*|ntsc.*|smpte.*)"
+)  # as `plain` writes it
 FILE_COLUMNS = ("File Path", "File")
 FIELDS = ("video", "tier", "label", "start", "end")
 
@@ -64,6 +65,11 @@ def _instances(source: Source, annotations: RecordList, units_per_second: int) -
         labels = tiers
     elif source.label_column is not None:
         raise NoSuchColumn(source.path, source.label_column, ["tier", *sorted(chosen_tiers)])
+    elif len(chosen_tiers) > 1:
+        source.notes.append(
+            f"{source.path}: the annotations of all tiers count: {some(sorted(chosen_tiers), 20)}. "
+            "To score one tier, name it with --label-column."
+        )
     if labels and not any(labels):
         raise UserError(f"{source.path}: no annotation has a value. If tiers are the classes, add --label-column tier.")
 
@@ -108,7 +114,7 @@ def _read_tier_columns(source: Source, header: Header, annotations: RecordList) 
     stated_tiers = table.optional_column("Tier")  # only if someone added a header to a row for each annotation
 
     other_keys = {*map(plain, FILE_COLUMNS), "tier", "participant", "annotator"}
-    tier_keys = [key for key in table.keys if not TIME_COLUMN.fullmatch(key) and plain(key) not in other_keys]
+    tier_keys = [key for key in table.keys if not TIME_COLUMN.fullmatch(plain(key)) and plain(key) not in other_keys]
     for key in tier_keys:
         for row, value in enumerate(table.column(key)):
             if value:
@@ -125,9 +131,11 @@ def _rows(source: Source, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 def _layout(source: Source) -> Layout | None:
     """From the first row: tier, perhaps participant and annotator, begin, end, perhaps duration, and the value."""
-    lines = (line for line in source.headers if line.delimiter in "\t,;" and not line.cells[0].startswith("#"))
-    for line in islice(lines, 3):  # the first row under each delimiter
-        layout = _layout_of_row(line.cells, line.delimiter)
+    splits = [split for split in source.headers if split.delimiter != " " and any(split.cells)]
+    comment_lines = {split.line for split in splits if split.cells[0].lstrip('"').startswith("#")}
+    first_line = next((split.line for split in splits if split.line not in comment_lines), None)
+    for split in splits:
+        layout = _layout_of_row(split.cells, split.delimiter) if split.line == first_line else None
         if layout is not None:
             return layout
     return None
