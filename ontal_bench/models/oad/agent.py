@@ -2,10 +2,12 @@
 Learning for Online Temporal Action Localization", ICCV 2021.
 
 At each step it decides whether an action is on, from recent actionness and its own recent decisions.
+`imitation.py` trains it.
 """
 
+from collections import deque
 from copy import deepcopy
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -16,14 +18,16 @@ from torch import Tensor, nn
 from ontal_bench.methods.interface import Instance
 from ontal_bench.methods.parts.windows import SlidingWindows
 from ontal_bench.methods.settings import Fraction, Optimization, Settings, Share
-from ontal_bench.models.oad.grouping import GroupingDecoding, Runs
+from ontal_bench.models.oad.frame_model import ACTIONNESS, CLASSES, CLASSES_AND_BACKGROUND
+from ontal_bench.models.oad.grouping import GroupingDecoding, Run, Runs
 
 CLASS_EMBEDDING_WIDTH = 8
+FIRST_DECISION_THRESHOLD = 0.5  # the agent has no history at the first step, so actionness alone decides
 
 
 class AgentSettings(Settings):
     kind: Literal["agent"]
-    queue_steps: PositiveInt
+    queue_steps: PositiveInt  # of actionness, and of decisions
     width: PositiveInt
     training: Optimization  # a batch is half expert and half agent transitions
     discount: Share
@@ -40,26 +44,44 @@ class AgentSettings(Settings):
 
 
 class Agent(nn.Module):
+    """The Q network."""
+
     def __init__(self, settings: AgentSettings, num_classes: int) -> None:
         super().__init__()
         self.queue_steps = settings.queue_steps
-        # Each embedding is one number for "off" and one for "on".
-        self.actionness_embedding, self.decision_embedding = nn.Parameter(torch.randn(2)), nn.Parameter(torch.randn(2))
+        # These two embeddings are each one number for "off" and one for "on".
+        self.actionness_embedding = nn.Parameter(torch.randn(2))
+        self.decision_embedding = nn.Parameter(torch.randn(2))
         self.class_embedding = nn.Parameter(torch.randn(num_classes + 1, CLASS_EMBEDDING_WIDTH))
-        linears = [
+        self.layers = nn.Sequential(
             nn.Linear(2 * settings.queue_steps + CLASS_EMBEDDING_WIDTH, settings.width),
+            nn.LeakyReLU(),
             nn.Linear(settings.width, settings.width),
+            nn.LeakyReLU(),
             nn.Linear(settings.width, 2),
-        ]
-        for linear in linears:
-            nn.init.orthogonal_(linear.weight)
-        self.layers = nn.Sequential(linears[0], nn.LeakyReLU(), linears[1], nn.LeakyReLU(), linears[2])
+        )
+        for layer in self.layers:
+            if isinstance(layer, nn.Linear):
+                nn.init.orthogonal_(layer.weight)
 
     def forward(self, actionness: Tensor, classes: Tensor, decisions: Tensor) -> Tensor:
-        """Q of deciding off and on, (..., 2). The queues, (..., queue_steps), are oldest first."""
-        queues = (actionness, self.actionness_embedding), (decisions, self.decision_embedding)
-        actionness, decisions = (torch.lerp(off, on, queue) for queue, (off, on) in queues)
-        return self.layers(torch.cat([actionness, classes @ self.class_embedding, decisions], dim=-1))
+        """Q of deciding off and on, (..., 2).
+
+        actionness: (..., queue_steps), oldest first, ending with this step's
+        classes: (..., classes + 1), this step's probabilities
+        decisions: (..., queue_steps), 0 or 1, oldest first, ending with the previous step's
+        """
+        state = [
+            _embed_queue(actionness, self.actionness_embedding),
+            classes @ self.class_embedding,
+            _embed_queue(decisions, self.decision_embedding),
+        ]
+        return self.layers(torch.cat(state, dim=-1))
+
+
+def _embed_queue(probabilities_on: Tensor, embedding: Tensor) -> Tensor:
+    off, on = embedding
+    return torch.lerp(off, on, probabilities_on)
 
 
 class AgentGrouping:
@@ -67,25 +89,38 @@ class AgentGrouping:
 
     def __init__(self, agent: Agent, settings: GroupingDecoding) -> None:
         # Each decision feeds the next, so a GPU would only add a round trip per step to a tiny network.
-        self.agent, self.runs = deepcopy(agent).to("cpu", torch.float64), Runs(settings.min_steps)
+        self.agent = deepcopy(agent).to("cpu", torch.float64)
+        self.runs = Runs(settings.min_steps)  # with a single switch
         self.actionness: SlidingWindows | None = None
-        self.decisions: list[float] = []
+        self.decisions: deque[bool] = deque(maxlen=agent.queue_steps)
 
     def __call__(self, scores: NDArray[np.float64]) -> list[list[Instance]]:
-        table, steps = torch.from_numpy(scores), []
-        self.actionness = self.actionness or SlidingWindows(self.agent.queue_steps, table[0, -1])
-        for row, queue, classes in zip(scores, self.actionness(table[:, -1]), table[:, :-1], strict=True):
-            if self.decisions:
-                decision = float(self.agent(queue, classes, table.new_tensor(self.decisions)).argmax())
-                self.decisions = [*self.decisions[1:], decision]
-            else:
-                self.decisions = [float(row[-1] > 0.5)] * self.agent.queue_steps
-            steps.append(_instances(self.runs.push([0] if self.decisions[-1] else [], row[:-2])))
-        return steps
+        """The instances that each of the next steps ends, from a scorer's output, (steps, classes + 2)."""
+        table = torch.from_numpy(scores)
+        if self.actionness is None:
+            self.actionness = SlidingWindows(self.agent.queue_steps, padding=table[0, ACTIONNESS])
+        actionness_queues = self.actionness(table[:, ACTIONNESS])
+
+        emitted = []
+        for step, actionness in enumerate(actionness_queues):
+            is_on = self._decide(actionness, table[step, CLASSES_AND_BACKGROUND])
+            ended = self.runs.push([0] if is_on else [], scores[step, CLASSES])
+            emitted.append([_instance(run) for run in ended])
+        return emitted
 
     def finish(self) -> list[Instance]:
-        return _instances(self.runs.finish())
+        return [_instance(run) for run in self.runs.finish()]
+
+    def _decide(self, actionness: Tensor, classes: Tensor) -> bool:
+        if self.decisions:
+            values = self.agent(actionness, classes, actionness.new_tensor(list(self.decisions)))
+            self.decisions.append(bool(values.argmax()))
+        else:
+            is_on = bool(actionness[-1] > FIRST_DECISION_THRESHOLD)
+            self.decisions.extend([is_on] * self.agent.queue_steps)
+        return self.decisions[-1]
 
 
-def _instances(ended: list[tuple[int, int, int, Any]]) -> list[Instance]:
-    return [Instance(int(mean.argmax()), first, stop, float(mean.max())) for _, first, stop, mean in ended]
+def _instance(run: Run) -> Instance:
+    label = int(run.mean.argmax())
+    return Instance(label, run.first_step, run.stop_step, score=float(run.mean[label]))

@@ -1,7 +1,7 @@
-"""From scores on steps to instances."""
+"""From scores on steps to instances: runs of steps that are on, and the threshold rule that switches them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from pydantic import PositiveInt
 
 from ontal_bench.methods.interface import Instance
 from ontal_bench.methods.settings import Fraction, Settings, Share
+from ontal_bench.models.oad.frame_model import CLASSES
 
 
 class GroupingDecoding(Settings):
@@ -17,52 +18,84 @@ class GroupingDecoding(Settings):
     min_steps: PositiveInt = 1  # shorter runs are dropped
 
 
+class Run(NamedTuple):
+    """Consecutive steps on which one switch was on."""
+
+    switch: int
+    first_step: int
+    stop_step: int  # the first step off
+    mean: Any  # of the values pushed during the run
+
+
 class Runs:
-    """Follows on/off switches. Each finished run is reported with the mean of the values seen during it."""
+    """Follows numbered on/off switches, and reports each run at its first step off."""
 
     def __init__(self, min_steps: int = 1) -> None:
-        self._min_steps, self.step = min_steps, 0
-        self.open: dict[int, tuple[int, Any]] = {}  # switch -> first step, sum of values
+        self._min_steps = min_steps
+        self._step = 0
+        # Both have a key for each switch that is on.
+        self._first_steps: dict[int, int] = {}
+        self._totals: dict[int, Any] = {}
 
-    def push(self, active: list[int], values: Any) -> list[tuple[int, int, int, Any]]:
-        """Returns (switch, first, stop, mean values) of the runs that this step ends."""
+    def push(self, switches_on: list[int], values: Any = 0) -> list[Run]:
+        """Take one step, and return the runs that it ends. `values` is a number or an array to be averaged."""
         ended = []
-        for switch in sorted(self.open.keys() - active):
-            first, total = self.open.pop(switch)
-            if self.step - first >= self._min_steps:
-                ended.append((switch, first, self.step, total / (self.step - first)))
-        for switch in active:
-            first, total = self.open.get(switch, (self.step, 0))
-            self.open[switch] = first, total + values
-        self.step += 1
+        for switch in sorted(self._first_steps.keys() - switches_on):
+            first_step = self._first_steps.pop(switch)
+            total = self._totals.pop(switch)
+            length = self._step - first_step
+            if length >= self._min_steps:
+                ended.append(Run(switch, first_step, self._step, total / length))
+
+        for switch in switches_on:
+            self._first_steps.setdefault(switch, self._step)
+            self._totals[switch] = self._totals.get(switch, 0) + values
+        self._step += 1
         return ended
 
-    def finish(self) -> list[tuple[int, int, int, Any]]:
-        return self.push([], 0)
+    def finish(self) -> list[Run]:
+        """End the runs that are still open."""
+        return self.push([])
 
 
 class ThresholdGrouping:
     """A class is on while its smoothed probability reaches the threshold. The score is the run's mean of it."""
 
     def __init__(self, settings: GroupingDecoding) -> None:
-        self.settings, self.runs = settings, Runs(settings.min_steps)
+        self.settings = settings
+        self.runs = Runs(settings.min_steps)  # one switch for each class
         self.smoothed: NDArray[np.float64] | None = None
+
         # Smoothing makes both boundaries late by its half-life, which is known and can be taken off.
-        self.lag_steps = math.ceil(math.log(0.5, settings.smoothing)) - 1 if settings.smoothing else 0
+        self.lag_steps = 0
+        if settings.smoothing:
+            half_life_steps = math.log(0.5, settings.smoothing)
+            self.lag_steps = math.ceil(half_life_steps) - 1
 
     def __call__(self, scores: NDArray[np.float64]) -> list[list[Instance]]:
-        steps, keep = [], self.settings.smoothing
-        for classes in scores[:, :-2]:
-            self.smoothed = classes if self.smoothed is None else keep * self.smoothed + (1 - keep) * classes
-            ended = self.runs.push((self.smoothed >= self.settings.threshold).nonzero()[0].tolist(), self.smoothed)
-            steps.append(self._instances(ended, self.lag_steps))
-        return steps
+        """The instances that each of the next steps ends, from a scorer's output, (steps, classes + 2)."""
+        emitted = []
+        for probabilities in scores[:, CLASSES]:
+            smoothed = self._smooth(probabilities)
+            classes_on = (smoothed >= self.settings.threshold).nonzero()[0].tolist()
+            ended = self.runs.push(classes_on, smoothed)
+            emitted.append([self._instance(run, self.lag_steps) for run in ended])
+        return emitted
 
     def finish(self) -> list[Instance]:
-        return self._instances(self.runs.finish(), end_lag_steps=0)
+        """The video's end is not smoothed, so it is not late."""
+        return [self._instance(run, end_lag_steps=0) for run in self.runs.finish()]
 
-    def _instances(self, ended: list[tuple[int, int, int, Any]], end_lag_steps: int) -> list[Instance]:
-        return [
-            Instance(label, max(0, first - self.lag_steps), max(1, stop - end_lag_steps), float(mean[label]))
-            for label, first, stop, mean in ended
-        ]
+    def _smooth(self, probabilities: NDArray[np.float64]) -> NDArray[np.float64]:
+        if self.smoothed is None:
+            self.smoothed = probabilities
+        else:
+            past_weight = self.settings.smoothing
+            self.smoothed = past_weight * self.smoothed + (1 - past_weight) * probabilities
+        return self.smoothed
+
+    def _instance(self, run: Run, end_lag_steps: int) -> Instance:
+        label = run.switch
+        start_step = max(0, run.first_step - self.lag_steps)
+        end_step = max(1, run.stop_step - end_lag_steps)
+        return Instance(label, start_step, end_step, score=float(run.mean[label]))

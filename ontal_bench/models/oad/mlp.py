@@ -30,15 +30,22 @@ class Mlp(FrameModel):
             Linear(shape.width, task.num_classes + 1),
         )
 
+    def forward(self, features: Tensor) -> Tensor:
+        """Logits, (..., classes + 1), of features, (..., feature width)."""
+        return self.layers(features)
+
     def objective(self, data: TrainingSet, batch_size: int) -> FrameObjective:
         return MlpObjective(self, data, batch_size)
 
     def open_scorer(self, graphed: Graph) -> Scorer:
-        return lambda features: softmax_scores(self.layers(features))
+        return lambda features: softmax_scores(self(features))  # there is no history to keep
 
 
 class MlpObjective(FrameObjective):
+    """Cross-entropy on single steps."""
+
     def forward(self, update: int, rng: np.random.Generator) -> dict[str, Tensor]:
         videos, steps = self.data.draw(self.batch_size, rng)
-        logits = self.model.layers(self.data.read_augmented(videos, steps[:, None], rng))
-        return {"class": soft_cross_entropy(logits, self.labels(videos, steps[:, None])).mean()}
+        windows = steps[:, None]  # of one step each
+        logits = self.model(self.data.read_augmented(videos, windows, rng))
+        return {"class": soft_cross_entropy(logits, self.labels(videos, windows)).mean()}

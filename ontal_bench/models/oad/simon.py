@@ -3,12 +3,13 @@
 The newest feature attends to the few before it, each paired with the model's own output at that step.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ontal_bench.methods.interface import Deferred, Task
 from ontal_bench.methods.parts.attention import LayerShape
@@ -34,32 +35,37 @@ class Simon(FrameModel):
     def __init__(self, shape: SimonShape, task: Task) -> None:
         super().__init__(shape, task)
         width = shape.width
+        layer = LayerShape(width, shape.heads, shape.feedforward_width, shape.dropout, nn.ReLU)
         self.projection = Linear(task.feature_width, width)
         self.start_token = nn.Parameter(torch.randn(1, 1, width))
         self.positions = AddPositions(shape.past_steps + 1, width, shape.dropout)
         self.embed_output = Linear(task.num_classes + 1, width)
         self.fuse = Linear(2 * width, width)
-        self.decoder = Decoder(
-            LayerShape(width, shape.heads, shape.feedforward_width, shape.dropout, nn.ReLU), shape.layers
-        )
-        self.head = Linear(width, task.num_classes)
+        self.decoder = Decoder(layer, shape.layers)
+        self.head = Linear(width, task.num_classes)  # a sigmoid for each class, and no background
         xavier_initialize(self)
 
     def forward(self, tokens: Tensor, past_outputs: Tensor) -> Tensor:
         """Logits of the newest step, (batch, classes).
 
-        tokens: (batch, n + 1, width) projected features, where n is `past_steps`, or less at the start
+        tokens: (batch, n + 1, width) from `projection`, where n is `past_steps`, or less at the start
         past_outputs: (batch, n, classes + 1) from `feedback`
         """
-        if past_outputs.shape[1] < self.shape.past_steps:
-            start = self.start_token.expand(len(tokens), -1, -1) * self.shape.width**0.5
+        batch, num_past, num_outputs = past_outputs.shape
+        if num_past < self.shape.past_steps:
+            # The start is marked by a learned token, whose output is an even guess.
+            start = self.start_token.expand(batch, -1, -1) * self.shape.width**0.5
             tokens = torch.cat([start, tokens], dim=1)
-            past_outputs = nn.functional.pad(past_outputs, (0, 0, 1, 0), value=1 / past_outputs.shape[2])
+            past_outputs = F.pad(past_outputs, (0, 0, 1, 0), value=1 / num_outputs)
+
         tokens = self.positions(tokens)
-        memory = self.fuse(torch.cat([tokens[:, :-1], self.embed_output(past_outputs)], dim=-1))
-        return at_least_float32(self.head(self.decoder.read(tokens[:, -1:], memory))[:, 0])
+        past = torch.cat([tokens[:, :-1], self.embed_output(past_outputs)], dim=-1)
+        memory = self.fuse(past)
+        newest = self.decoder.read(tokens[:, -1:], memory)
+        return at_least_float32(self.head(newest)[:, 0])
 
     def step(self, tokens: Tensor, past_outputs: Tensor) -> Tensor:
+        """`forward` and `feedback` as one function, which a GPU runs as one graph."""
         return feedback(self(tokens, past_outputs))
 
     def objective(self, data: TrainingSet, batch_size: int) -> FrameObjective:
@@ -71,56 +77,83 @@ class Simon(FrameModel):
 
 def feedback(logits: Tensor) -> Tensor:
     """Probabilities as the model reads them back, (batch, 1, classes + 1). Background is always 0."""
-    return nn.functional.pad(logits.detach().sigmoid(), (0, 1))[:, None]
+    probabilities = logits.detach().sigmoid()
+    return F.pad(probabilities, (0, 1))[:, None]
 
 
-class SimonScorer:
-    def __init__(self, model: Simon, graphed: Graph) -> None:
-        self.model, self.step = model, graphed(model.step)
-        self.tokens = model.start_token[:, :0].detach()
-        self.outputs = self.tokens.new_zeros(1, 0, model.task.num_classes + 1)
-
-    def __call__(self, features: Tensor) -> Tensor:
-        kept, rows = self.model.shape.past_steps, []
-        for token in self.model.projection(features)[:, None, None]:
-            self.tokens = torch.cat([self.tokens[:, -kept:], token], dim=1)
-            rows.append(self.step(self.tokens, self.outputs).clone())
-            self.outputs = torch.cat([self.outputs, rows[-1].to(token.dtype)], dim=1)[:, -kept:]
-        classes = torch.cat(rows)[:, 0, :-1]
-        actionness = classes.amax(1, keepdim=True)
-        return torch.cat([classes, 1 - actionness, actionness], dim=1)
+class Clips(NamedTuple):
+    videos: Indices  # (batch,)
+    steps: Indices  # (batch, clip_steps)
+    features: Tensor  # (batch, clip_steps, feature width)
 
 
 class SimonObjective(FrameObjective):
-    """A batch of clips advances one step per update. True labels are never fed back."""
+    """Focal loss on a batch of clips that advances one step per update. True labels are never fed back."""
 
-    clip_seed: Tensor
-    outputs: Tensor
+    clip_seed: Tensor  # a resumed run draws the same clips again from it
+    outputs: Tensor  # the model's latest, (batch, past_steps, classes + 1)
 
     def __init__(self, model: Simon, data: TrainingSet, batch_size: int) -> None:
         super().__init__(model, data, batch_size)
+        own_batch_size = len(data.own_share(np.arange(batch_size)))
+        outputs = torch.zeros(own_batch_size, model.shape.past_steps, model.task.num_classes + 1, device=data.device)
         self.register_buffer("clip_seed", torch.tensor(0))
-        shape = len(data.own_share(np.arange(batch_size))), model.shape.past_steps, model.task.num_classes + 1
-        self.register_buffer("outputs", torch.zeros(shape, device=data.device))
-        self._clips: tuple[Indices, Indices, Tensor] | None = None  # redrawn from the seed on resume
+        self.register_buffer("outputs", outputs)
+        self._clips: Clips | None = None
 
     def forward(self, update: int, rng: np.random.Generator) -> Deferred:
-        shape, data = self.model.shape, self.data
-        if (now := update % shape.clip_steps) == 0:
+        shape = self.model.shape
+        position = update % shape.clip_steps
+        if position == 0:
             self.clip_seed.fill_(int(rng.integers(2**63)))
-        if now == 0 or self._clips is None:
-            rng = np.random.default_rng(int(self.clip_seed))
-            videos, steps = data.draw_clips(self.batch_size, shape.clip_steps, rng)
-            self._clips = videos, steps, data.read_augmented(videos, steps, rng)
-        videos, steps, features = self._clips
-        labels, inside = self.labels(videos, steps[:, now, None]), data.tensor(data.inside(videos, steps[:, now]))
-        return Deferred(self.losses, [features[:, max(0, now - shape.past_steps) : now + 1], labels[:, 0, :-1], inside])
+        if position == 0 or self._clips is None:
+            self._clips = self._draw_clips()
+        clips = self._clips
+
+        oldest = max(0, position - shape.past_steps)
+        features = clips.features[:, oldest : position + 1]
+        steps = clips.steps[:, position]
+        class_labels = self.labels(clips.videos, steps[:, None])[:, 0, :-1]
+        inside = self.data.tensor(self.data.inside(clips.videos, steps))
+        return Deferred(self.losses, [features, class_labels, inside])
 
     def losses(self, features: Tensor, labels: Tensor, inside: Tensor) -> dict[str, Tensor]:
         shape = self.model.shape
-        past_outputs = self.outputs[:, shape.past_steps + 1 - features.shape[1] :].clone()
+        num_past = features.shape[1] - 1
+        past_outputs = self.outputs[:, shape.past_steps - num_past :].clone()  # the buffer is overwritten below
         logits = self.model(self.model.projection(features), past_outputs)
         self.outputs.copy_(torch.cat([self.outputs[:, 1:], feedback(logits)], dim=1))
-        return {
-            "class": masked_mean(sigmoid_focal(logits, labels, shape.focal_alpha, shape.focal_gamma).sum(-1), inside)
-        }
+
+        per_class = sigmoid_focal(logits, labels, shape.focal_alpha, shape.focal_gamma)
+        return {"class": masked_mean(per_class.sum(-1), inside)}
+
+    def _draw_clips(self) -> Clips:
+        rng = np.random.default_rng(int(self.clip_seed))
+        videos, steps = self.data.draw_clips(self.batch_size, self.model.shape.clip_steps, rng)
+        return Clips(videos, steps, self.data.read_augmented(videos, steps, rng))
+
+
+class SimonScorer:
+    """Keeps the latest tokens and outputs. Each step needs the last one's output, so steps cannot be batched."""
+
+    def __init__(self, model: Simon, graphed: Graph) -> None:
+        self.model = model
+        self.step = graphed(model.step)
+        zero = model.zero_feature()
+        self.tokens = zero.new_zeros(1, 0, model.shape.width)
+        self.outputs = zero.new_zeros(1, 0, model.task.num_classes + 1)
+
+    def __call__(self, features: Tensor) -> Tensor:
+        tokens = self.model.projection(features)[:, None, None]
+        outputs = torch.cat([self._push(token) for token in tokens])
+        classes = outputs[:, 0, :-1]
+        actionness = classes.amax(1, keepdim=True)
+        return torch.cat([classes, 1 - actionness, actionness], dim=1)
+
+    def _push(self, token: Tensor) -> Tensor:
+        """The output, (1, 1, classes + 1), of one more token, (1, 1, width)."""
+        past_steps = self.model.shape.past_steps
+        self.tokens = torch.cat([self.tokens[:, -past_steps:], token], dim=1)
+        output = self.step(self.tokens, self.outputs).clone()  # a graph overwrites its last result
+        self.outputs = torch.cat([self.outputs, output.to(token.dtype)], dim=1)[:, -past_steps:]
+        return output

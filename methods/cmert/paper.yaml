@@ -1,0 +1,20 @@
+model: {kind: cmert, width: 1024, feedforward_width: 1024, heads: 8, dropout: 0, xavier: false, kaiming: true,
+        rgb_width: null, work_steps: 16, context_steps: 2, long_samples: 256, long_stride: 4,
+        summary_queries: 16, compression_queries: 32, layers: 2,
+        anticipation_steps: 8, generator_queries: 32, future_steps: 48, skip_ambiguous: true}
+training: {epochs: 16, batch_size: 32, optimizer: adam, learning_rate: 2.0e-4, weight_decay: 5.0e-5,
+           schedule: damped-cosine, warmup_fraction: 0.625, average_decay: 0.999}
+decoding: {threshold: 0.3}
+
+# Where the flow part begins, in each two-stream release of features.
+datasets:
+  thumos14:
+    model: {rgb_width: 2048}
+  thumos14-testra:
+    model: {rgb_width: 2048}
+  thumos14-oadtr-anet:
+    model: {rgb_width: 2048}
+  thumos14-actionformer:
+    model: {rgb_width: 1024}
+  thumos14-opentad:
+    model: {rgb_width: 1024}

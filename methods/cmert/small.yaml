@@ -1,0 +1,17 @@
+_base_: ../small-recipe.yaml
+model: {kind: cmert, width: 64, feedforward_width: 128, heads: 4, dropout: 0, xavier: true,
+        rgb_width: null, work_steps: 16, context_steps: 2, long_samples: 32, long_stride: 4,
+        summary_queries: 4, compression_queries: 4, layers: 1,
+        anticipation_steps: 2, generator_queries: 4, future_steps: 24, skip_ambiguous: true}
+training: {updates: 3000}
+decoding:
+  threshold: 0.2
+  smoothing: {fit: {seconds: 0.2, at_most: 0.6, multiple_of: 0.05}}
+  min_steps: {fit: {short: 0.55, at_least: 1, at_most: 8}}
+
+datasets:
+  demo:
+    training: {updates: 600}
+    decoding: {threshold: 0.35, smoothing: 0, min_steps: 4}
+  thumos14-actionness:
+    decoding: {threshold: 0.35, smoothing: 0, min_steps: 4}
