@@ -9,13 +9,15 @@ from ontal_bench.methods.settings import EncoderDecoderSettings, Fraction, Metho
 
 
 class MatrModel(EncoderDecoderSettings):
+    """The network's sizes, and the switches of the paper's ablations."""
+
     segment_steps: PositiveInt  # Ls
     memory_segments: NonNegativeInt  # Lm
     memory_stride: PositiveInt  # 2: the paper's 50% sampling
     queries: PositiveInt  # N
-    use_flag: bool
-    split_queries: bool
-    query_positions: bool
+    use_flag: bool  # otherwise every segment is stored
+    split_queries: bool  # N class queries and N boundary queries, or N that serve as both
+    query_positions: bool  # E_pos
     # The remaining ablations; methods/matr/README.md defines them.
     single_decoder: bool = False
     start_regions: bool = True
@@ -38,20 +40,18 @@ class MatrModel(EncoderDecoderSettings):
 
     @property
     def stored_stride(self) -> int:
-        """Compression reads every step of a segment, and sampling then thins its outputs."""
+        """Every this-many-th step of a segment is stored. Compression reads them all, and thins its own outputs."""
         return self.memory_stride if self.compression == 1 else 1
-
-    @property
-    def keys_are_single_steps(self) -> bool:
-        """Whether each key of the start decoder depends on one step alone, and so can be computed once."""
-        return not self.single_decoder and self.compression == 1 and self.memory_module is None
 
 
 class MatrTraining(Optimization):
+    # A batch is consecutive steps of one video, as in the released code, or steps drawn from all videos.
     sampling: Literal["consecutive", "shuffled"]
 
 
 class MatrLoss(Settings):
+    """A step's targets are the instances that end from Td steps before it to Ta steps after it."""
+
     detection_steps: PositiveInt  # Td
     anticipation_steps: NonNegativeInt  # Ta
     focal_alpha: NonNegativeFloat
