@@ -1,21 +1,24 @@
-"""Dataset layouts, their clocks, and getting their files."""
+"""The named datasets: their layouts, clocks, identities and validation splits."""
 
-import hashlib
 import json
 import os
 import pickle
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+import shutil
+from itertools import combinations
 
 import numpy as np
 import pytest
 from helpers import TINY_MATR
+from hypothesis import given
+from hypothesis import strategies as st
 
 from ontal_bench import UserError, run
-from ontal_bench.datasets import fetch, layouts
+from ontal_bench.datasets import holdout
 from ontal_bench.datasets.catalog import dataset_names, find_dataset
-from ontal_bench.datasets.splits import load_split
+from ontal_bench.datasets.check import oddities
+from ontal_bench.datasets.layouts import oadtr
+from ontal_bench.datasets.splits import load_split, load_test_annotations
+from ontal_bench.results.protocols import load_protocol
 
 VIDEOS = {"video_validation_0000001": "validation", "video_test_0000002": "test"}
 
@@ -62,7 +65,7 @@ def test_pickles_are_converted_once_and_again_when_they_change(tmp_path, monkeyp
     write_release(tmp_path, "thumos14")
     first = load_split(find_dataset("thumos14"), data_root=tmp_path)
     with monkeypatch.context() as patched:
-        patched.delattr(layouts, "read_pickled_arrays")
+        patched.delattr(oadtr, "read_pickled_arrays")
         assert load_split(find_dataset("thumos14"), data_root=tmp_path).test_hash == first.test_hash
     ones = {"video_test_0000002": dict.fromkeys(("rgb", "flow"), np.ones((7, 2048), np.float16))}
     (tmp_path / "thumos14" / "thumos_all_feature_test_V3.pickle").write_bytes(pickle.dumps(ones, protocol))
@@ -106,12 +109,23 @@ def test_paper_presets_run_on_generated_features_with_the_real_annotations(tmp_p
 
 @pytest.mark.parametrize(
     ("name", "fold", "videos", "instances"),
-    [("gtea", 2, 28, 526), ("50salads", 1, 50, 898), ("thumos14-actionness", None, 412, 6004)],
+    [
+        ("gtea", 2, 28, 526),
+        ("50salads", 1, 50, 898),
+        ("thumos14-actionness", None, 412, 6004),
+        ("hapt", None, 61, 1214),
+    ],
 )
 def test_real_datasets_have_their_known_sizes(data_root, name, fold, videos, instances):
     split = load_split(dataset := find_dataset(name), fold, data_root=data_root)
     assert (len(split.train + split.test), len(split.annotations.instances)) == (videos, instances)
     assert len(split.annotations.classes) == dataset.num_classes
+    assert oddities(split) == []
+    if name == "hapt":
+        tuning = load_split(dataset, split="validation", data_root=data_root)
+        people = [{video.name[-2:] for video in side} for side in (tuning.train, tuning.test, split.test)]
+        assert [len(side) for side in people] == [17, 4, 9] and len(set.union(*people)) == 30
+        assert ("exp01_user01", "STANDING", 249 / 50, 1232 / 50) in split.annotations.instances.rows()
 
 
 def test_validation_holds_out_training_videos_only():
@@ -127,76 +141,150 @@ def test_a_missing_dataset_says_what_to_get(cli, name):
     assert "data download" in outcome.err or "https://" in outcome.err
 
 
+def test_the_captions_have_one_identity_on_every_machine(data_root):
+    split = load_split(find_dataset("thumos14-captions"), data_root=data_root)
+    assert (split.train_hash, split.test_hash) == ("26727849047b6207", "e42c14ebd290d774")
+    assert (len(split.train), len(split.test), len(split.annotations.instances)) == (200, 212, 3007 + 3358)
+    assert oddities(split) == []
+
+
+def write_captions(root):
+    """Ten training videos and one test video, whose captions draw on 150 words."""
+    rng = np.random.default_rng(0)
+    words = [first + second for first in "abcdefghij" for second in "abcdefghijklmno"]
+    videos = [f"video_validation_{number:07d}" for number in range(10)] + ["video_test_0000001"]
+    facts = {"duration": 8, "annotations": [{"label": "Diving", "segment": [1, 3]}]}
+    (root / "thumos14").mkdir()
+    (root / "thumos14" / "thumos14_v2.json").write_text(json.dumps({"database": dict.fromkeys(videos, facts)}))
+    folder = root / "thumos14-captions" / "captions"
+    folder.mkdir(parents=True)
+    for video in videos:
+        lines = [f"{frame:04d}.png - {' '.join(rng.choice(words, 9))} . \n" for frame in range(1, 82)]
+        (folder / f"{video}.txt").write_text("".join(lines))
+    return folder
+
+
+def read_all(videos):
+    return np.concatenate([video.read(slice(None)) for video in videos])
+
+
 @pytest.mark.parametrize(
-    ("damage", "words"),
+    ("split", "scored"), [("test", "video_test_0000001"), ("validation", "video_validation_0000004")]
+)
+def test_caption_features_are_causal_and_fitted_on_training_videos_only(tmp_path, split, scored):
+    path = write_captions(tmp_path) / f"{scored}.txt"
+    before = load_split(find_dataset("thumos14-captions"), split=split, data_root=tmp_path)
+    trained, tested = read_all(before.train), read_all(before.test[:1])
+    lines = path.read_text().splitlines(keepends=True)
+    ending = [f"{frame:04d}.png - AA unheard\n" for frame in range(41, 82)]
+    path.write_text("".join(reversed(lines[:40] + ending)))
+
+    after = load_split(find_dataset("thumos14-captions"), split=split, data_root=tmp_path)
+    assert after.train_hash == before.train_hash and after.test_hash != before.test_hash
+    np.testing.assert_allclose(read_all(after.train), trained, atol=1e-6)
+    unchanged = np.isclose(read_all(after.test[:1]), tested, atol=1e-6).all(axis=1)
+    assert unchanged.tolist() == [True] * 20 + [False] * 20
+
+
+def test_caption_features_do_not_depend_on_the_eigensolver(tmp_path, monkeypatch):
+    write_captions(tmp_path)
+    first = load_split(find_dataset("thumos14-captions"), data_root=tmp_path)
+    eigh = np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: (None, -(1 + 1e-6) * eigh(matrix)[1]))
+    monkeypatch.setenv("ONTAL_CACHE", str(tmp_path / "another machine"))
+    second = load_split(find_dataset("thumos14-captions"), data_root=tmp_path)
+    assert (first.train_hash, first.test_hash) == (second.train_hash, second.test_hash)
+    assert 0 < np.abs(read_all(first.test) - read_all(second.test)).max() < 1e-4
+
+
+@given(st.lists(st.sets(st.sampled_from("abcdef"), max_size=3), min_size=5, max_size=8))
+def test_validation_has_every_class_on_both_sides_whenever_that_is_possible(label_sets):
+    classes_of = {f"v{number}": labels for number, labels in enumerate(label_sets)}
+    everything = set().union(*label_sets)
+
+    def classes(videos):
+        return set().union(*(classes_of[video] for video in videos))
+
+    def covers(held_out):
+        return classes(held_out) == classes(classes_of.keys() - set(held_out)) == everything
+
+    chosen = holdout.cover_classes(classes_of, {"v4"})
+    can_spare_one = any(classes(classes_of.keys() - {video}) == everything for video in classes_of)
+    assert chosen and (classes(classes_of.keys() - chosen) == everything) == can_spare_one
+    assert covers(chosen) == any(covers(some) for size in range(1, 5) for some in combinations(classes_of, size))
+    assert chosen == {"v4"} or not covers({"v4"})
+
+
+def write_field_dataset(folder, name):
+    """A training and a test video of 20 s in the released layout. Returns the test video's features."""
+    rng = np.random.default_rng(0)
+    videos = ["video_validation_0000001", "video_test_0000950"] if name == "multithumos" else ["v_a", "v_b"]
+    instances = [{"label": "Cut", "segment": [2, 9]}]
+
+    def write(path, document):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(document if isinstance(document, str) else json.dumps(document))
+
+    def database(*subsets):
+        entries = [{"subset": subset, "duration": 20, "annotations": instances} for subset in subsets]
+        return {"database": dict(zip(videos, entries, strict=True))}
+
+    if name == "egtea":
+        write("egtea_annotations_split1.json", database("test", "train"))
+        write("egtea_annotations_split2.json", database("train", "test"))
+    elif name == "epic-kitchens-verbs":
+        write("annotations/epic_kitchens_100_verb.json", database("training", "validation"))
+    elif name == "multithumos":
+        write("multithumos.json", {key: {"subset": "any", "duration": 20, "actions": [[7, 2, 9]]} for key in videos})
+    else:
+        labelled = {key: {"duration_second": 20, "annotations": instances} for key in videos}
+        write("anet_anno_action.json", labelled | {"v_c": {"duration_second": 9, "annotations": []}})
+        write(
+            "video_info_new.csv", "video,seconds,fps,subset\nv_a,20,30,training\nv_b,20,25,validation\nv_c,9,30,testing"
+        )
+
+    dataset = find_dataset(name)
+    for video in videos:
+        rate_hz = dataset.frame_rates.get(video, 30) / 30 * dataset.rate_hz
+        features = rng.standard_normal((int(20 * rate_hz) - 2, dataset.feature_width), dtype=np.float32)
+        path = folder / dataset.options["features"].format(video)
+        path.parent.mkdir(exist_ok=True)
+        if name == "egtea":
+            np.savez(path, flow=features[:, 1024:], rgb=features[:, :1024])
+        elif path.suffix == ".npz":
+            np.savez(path, feats=features)
+        else:
+            np.save(path, features)
+    return features
+
+
+@pytest.mark.parametrize(
+    ("name", "fold", "middle_of_step_10_s", "step_10_complete_s", "tiou"),
     [
-        (lambda path: path.unlink(), ["lacks features/v3.npy"]),
-        (lambda path: np.save(path, np.zeros((60, 5))), ["width 6", "v3.npy has 5"]),
-        (lambda path: np.save(path, np.zeros(60)), ["v3.npy", "(steps, width)"]),
-        (lambda path: np.save(path, np.zeros((0, 6))), ["v3.npy", "no steps"]),
-        (lambda path: np.save(path, np.pad([[np.nan]], [(7, 52), (2, 3)])), ["v3.npy, step 7, column 2"]),
-        (lambda path: np.save(path, np.full((60, 6), None)), ["v3.npy"]),
-        (lambda path: path.write_bytes(path.read_bytes()[:300]), ["v3.npy", "complete"]),
+        ("egtea", 2, 152 / 24, 184 / 24, (0.1, 0.5)),
+        ("epic-kitchens-verbs", None, 176 / 30, 192 / 30, (0.1, 0.5)),
+        ("multithumos", None, 48 / 25, 56 / 25, (0.1, 0.9)),  # its test video here has 25 frames a second
+        ("activitynet", None, 168 / 15, 176 / 15, (0.5, 0.95)),
     ],
 )
-def test_damaged_features_are_refused_even_after_a_good_check(cli, own_dataset, damage, words):
-    assert cli("data", "check", own_dataset, "--json").json["folds"][0]["test"] == {
-        "videos": 2,
-        "steps": 120,
-        "instances": 4,
-    }
-    damage(own_dataset / "features" / "v3.npy")
-    cli("data", "check", own_dataset).assert_refused(*words)
+def test_the_fields_other_datasets(tmp_path, name, fold, middle_of_step_10_s, step_10_complete_s, tiou):
+    features = write_field_dataset(tmp_path / name, name)
+    dataset = find_dataset(name)
+    split = load_split(dataset, fold, data_root=tmp_path)
+    [video] = split.test
+    np.testing.assert_array_equal(video.read(slice(None)), features)
+    assert video.clock.seconds(10.5) == pytest.approx(middle_of_step_10_s)
+    assert video.clock.complete_s(10) == pytest.approx(step_10_complete_s)
+    thresholds = load_protocol(dataset.protocol).tiou
+    assert (thresholds[0], thresholds[-1]) == tiou
+    assert oddities(split) == []
+
+    shutil.rmtree(tmp_path / name / dataset.options["features"].partition("/")[0])
+    assert list(load_test_annotations(dataset, fold, tmp_path).videos) == [video.name]
 
 
-def test_a_csv_dataset_is_checked_for_oddities(cli, own_dataset):
-    (own_dataset / "annotations.json").unlink()
-    rows = ["v0;train;30;jump;5;10", "v1;Train;30;;;", "v2;test;30;fly;900;950", "v3;test;3;jump;1;2"]
-    (own_dataset / "annotations.csv").write_text("\n".join(["video;subset;duration;label;start;end", *rows]))
-    [fold] = cli("data", "check", own_dataset, "--json").json["folds"]
-    assert fold["train"] == {"videos": 2, "steps": 120, "instances": 1}
-    assert [warning.rpartition(": ")[2] for warning in fold["warnings"]] == ["v2.", "fly.", "v3."]
-
-
-def test_a_stated_clock_replaces_durations(own_dataset):
-    (own_dataset / "clock.json").write_text('{"rate_hz": 8, "clip_steps": 4}')
-    assert load_split(find_dataset(own_dataset)).test[0].clock.complete_s(0) == 0.5
-
-
-def test_import_finds_files_that_were_dropped_into_one_folder(cli, tmp_path):
-    write_release(tmp_path, "thumos14-actionformer")
-    for file in list((tmp_path / "thumos14-actionformer").glob("*/*")):
-        file.rename(tmp_path / file.name)
-    assert cli("data", "import", "thumos14-actionformer", "--from", tmp_path, "--json").json["ok"]
-    assert cli("data", "check", "--dataset", "thumos14-actionformer", "--json").json["ok"]
-
-
-@pytest.fixture
-def mirror(tmp_path):
-    (root := tmp_path / "served").mkdir()
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=root))
-    threading.Thread(target=server.serve_forever, args=[0.01]).start()
-    yield root, f"http://127.0.0.1:{server.server_port}"
-    server.shutdown()
-    server.server_close()
-
-
-def test_downloads_are_verified_and_not_repeated(mirror, monkeypatch):
-    (root, url), dataset = mirror, find_dataset("muses")
-    monkeypatch.setattr(fetch, "checksums", lambda _: {"muses_v1.0.json": hashlib.sha256(b"right").hexdigest()})
-    with pytest.raises(UserError, match="404"):
-        fetch.download(dataset, None, mirror=url)
-    (root / "muses").mkdir()
-    (root / "muses" / "muses_v1.0.json").write_bytes(b"wrong")
-    with pytest.raises(UserError, match="SHA256"):
-        fetch.download(dataset, None, mirror=url)
-    assert not list(dataset.cache.iterdir())
-    (root / "muses" / "muses_v1.0.json").write_bytes(b"right")
-    assert [fetch.download(dataset, None, mirror=url) for _ in range(2)] == [1, 0]
-    assert (dataset.cache / "muses_v1.0.json").read_bytes() == b"right"
-
-
-def test_a_real_fold_downloads_with_the_shipped_checksums(cli, mirror, data_root):
-    (mirror[0] / "gtea").symlink_to(data_root / "gtea")
-    assert cli("data", "download", "gtea", "--fold", 3, "--mirror", mirror[1], "--json").json["ok"]
-    cli("run", "--method", "matr", "--dataset", "gtea").assert_refused("Folds 1, 2, 4 are missing", "--fold 3")
+def test_features_of_a_named_dataset_that_were_cut_short_get_a_warning(tmp_path):
+    features = write_field_dataset(tmp_path / "activitynet", "activitynet")
+    np.save(tmp_path / "activitynet" / "tsp_features" / "v_b.npy", features[:5])
+    [warning] = oddities(load_split(find_dataset("activitynet"), data_root=tmp_path))
+    assert "v_b" in warning and "cut short" in warning

@@ -29,25 +29,27 @@ def download(
     from ontal_bench.datasets import fetch
 
     definition = _find(name, dataset)
-    note(f"Downloaded {fetch.download(definition, data_root, fold, mirror)} files into {definition.cache}.")
+    count = fetch.download(definition, data_root, fold, mirror)
+    note(f"Downloaded {count} files into {definition.cache.parent}.")
     _check(definition, fold, data_root, as_json)
 
 
 @app.command("import")
-def import_folder(
-    source: Annotated[Path, Option("--from", help="The folder that holds the files.")],
+def import_files(
+    source: Annotated[Path, Option("--from", help="The folder, zip file or tar file that holds the files.")],
     name: Name = None,
     dataset: NameOption = None,
     fold: options.Fold = None,
     as_json: options.Json = False,
 ) -> None:
-    """Copy a dataset's files from a folder into the cache, then check the dataset."""
-    from ontal_bench.datasets import fetch
+    """Copy a dataset's files from a folder or an archive into the cache, then check the dataset."""
+    from ontal_bench.datasets import importing
 
     definition = _find(name, dataset)
     if definition.folder is not None:
         raise UserError(f"{definition.folder} needs no import: give it to --dataset as it is.")
-    note(f"Copied {fetch.import_folder(definition, source)} files into {definition.cache}.")
+    count = importing.import_files(definition, source.expanduser())
+    note(f"Copied {count} files into {definition.cache.parent}.")
     _check(definition, fold, None, as_json)
 
 
@@ -64,7 +66,8 @@ def check(
 
 
 def _find(name: str | None, option: str | None) -> Definition:
-    if len(names := {name, option} - {None}) != 1:
+    names = {name, option} - {None}
+    if len(names) != 1:
         raise UserError("Name one dataset, as in `ontal-bench data check gtea`.")
     return find_dataset(str(names.pop()))
 
@@ -75,22 +78,27 @@ def _check(dataset: Definition, fold: int | None, data_root: Path | None, as_jso
     findings = check_dataset(dataset, fold, data_root)
     if findings["folds"] or as_json:
         report(findings, as_json, _describe)
-    if errors := findings["errors"]:
-        raise UserError(errors[0] + (f"\n{len(errors) - 1} more folds cannot be run." if errors[1:] else ""))
+    errors = list(dict.fromkeys(findings["errors"]))  # folds often fail for one reason
+    if len(errors) > 1:
+        raise UserError(f"{errors[0]}\n{len(findings['errors']) - 1} more folds cannot be run.")
+    if errors:
+        raise UserError(errors[0])
 
 
 def _describe(findings: dict[str, Any]) -> str:
+    name = findings["name"]
+    if findings["synthetic"]:
+        name += " (synthetic data)"
     lines = []
     for fold in findings["folds"]:
-        rate_hz, number = fold["rate_hz"], "" if fold["fold"] is None else f", fold {fold['fold']}"
-        lines += [
-            f"{findings['name']}{' (synthetic data)' * findings['synthetic']}{number}",
-            *(
-                f"  {side}: " + ", ".join(f"{n:,} {what}" for what, n in fold[side].items())
-                for side in ("train", "test")
-            ),
-            f"  features: width {fold['feature_width']}, {rate_hz['min']:.4g} to {rate_hz['max']:.4g} a second",
-            f"  {len(fold['classes'])} classes: {some(fold['classes'], 30)}",
-            *(f"  Warning: {warning}" for warning in fold["warnings"]),
-        ]
+        lines.append(name if fold["fold"] is None else f"{name}, fold {fold['fold']}")
+        for side in ("train", "test"):
+            counts = [f"{count:,} {what}" for what, count in fold[side].items()]
+            lines.append(f"  {side}: {', '.join(counts)}")
+        rate_hz = fold["rate_hz"]
+        lines.append(
+            f"  features: width {fold['feature_width']}, {rate_hz['min']:.4g} to {rate_hz['max']:.4g} a second"
+        )
+        lines.append(f"  {len(fold['classes'])} classes: {some(fold['classes'], 30)}")
+        lines += [f"  Warning: {warning}" for warning in fold["warnings"]]
     return "\n".join(map(printable, lines))

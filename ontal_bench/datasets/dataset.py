@@ -39,7 +39,7 @@ class Clock:
 
 @dataclass(frozen=True)
 class BackboneRecord:
-    """The image model that `extract` made a dataset's features with."""
+    """The model that `extract` made a dataset's features with."""
 
     name: str
     weights_hash: str
@@ -47,13 +47,20 @@ class BackboneRecord:
 
 @dataclass(frozen=True)
 class Video:
+    """One video's features, which stay on disk until they are read."""
+
     name: str
     files: tuple[Path, ...]  # .npy arrays whose columns are joined
     num_steps: int
     clock: Clock
 
+    @property
+    def end_s(self) -> float:
+        """When its last step is complete."""
+        return self.clock.complete_s(self.num_steps - 1)
+
     def read(self, steps: slice | NDArray[np.int64]) -> NDArray[np.float32]:
-        """Maps the files anew each time, so that what has been read does not stay in memory."""
+        """(steps, width). Maps the files anew each time, so that what has been read does not stay in memory."""
         parts: list[Any] = [open_features(file)[: self.num_steps][steps] for file in self.files]
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
@@ -72,3 +79,8 @@ class Split:
     train_hash: str  # of the features, clocks and instances
     test_hash: str
     backbone: BackboneRecord | None
+    clock_file: Path | None = None  # where a user has stated the clock
+
+    @property
+    def videos(self) -> list[Video]:
+        return self.train + self.test

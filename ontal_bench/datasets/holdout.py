@@ -43,19 +43,25 @@ def cover_classes(classes_of: dict[str, set[str]], held_out: set[str]) -> set[st
     moves the group that does least harm, or now and then a random one, to get out of dead ends.
     """
     sides = _Sides(classes_of, held_out)
+    stand_ins = [group for group in classes_of if group not in held_out | sides.pinned]
+    for pinned, stand_in in zip(sorted(held_out & sides.pinned), reversed(stand_ins), strict=False):
+        sides.move(pinned)
+        sides.move(stand_in)
+
     rng = random.Random(0)  # only its random() is the same in every version of Python
-    best = set(held_out)
+    best = set(sides.held_out)
     best_lacking = sides.count_lacking()
     for _ in range(SPARE_MOVES + len(sides.groups_of)):
         lacking = sides.lacking()
         if not lacking:
             break
         candidates = sides.movable(lacking[int(rng.random() * len(lacking))])
-        harmless_first = min(candidates, key=sides.harm)
-        if sides.harm(harmless_first)[0] and rng.random() < RANDOM_MOVE_SHARE:
+        gentlest = min(candidates, key=sides.harm)
+        classes_lost, _ = sides.harm(gentlest)
+        if classes_lost and rng.random() < RANDOM_MOVE_SHARE:
             sides.move(candidates[int(rng.random() * len(candidates))])
         else:
-            sides.move(harmless_first)
+            sides.move(gentlest)
         if sides.held_out and sides.count_lacking() < best_lacking:
             best = set(sides.held_out)
             best_lacking = sides.count_lacking()

@@ -1,5 +1,5 @@
 summary: MUSES (Liu et al.), with its authors' I3D features
-layout: npy_release
+layout: per_video
 protocol: muses
 default_preset: paper
 feature_width: 1024

@@ -1,5 +1,5 @@
 summary: THUMOS14 with ActionFormer's I3D features (16-frame clips, every 4 frames)
-layout: npy_release
+layout: per_video
 protocol: thumos14
 default_preset: paper
 feature_width: 2048

@@ -14,3 +14,5 @@ downloads:
 by_hand: >-
   Get thumos_all_feature_val_tsn_v2.pickle and thumos_all_feature_test_tsn_v2.pickle from
   https://drive.google.com/file/d/1Ms709_RSfT2lezPp-0TTkSJCfF-XLeOk/view
+shared:
+  thumos14_v2.json: thumos14

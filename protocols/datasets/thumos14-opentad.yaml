@@ -1,5 +1,5 @@
 summary: THUMOS14 with OpenTAD's copy of the I3D features, on its 211 test videos
-layout: npy_release
+layout: per_video
 protocol: thumos14-211
 default_preset: paper
 feature_width: 2048

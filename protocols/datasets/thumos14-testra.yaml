@@ -1,5 +1,5 @@
 summary: THUMOS14 with TeSTra's RGB and flow features (4 a second)
-layout: npy_release
+layout: per_video
 protocol: thumos14
 default_preset: paper
 feature_width: 3072
@@ -13,3 +13,5 @@ downloads:
 by_hand: >-
   Unpack rgb_kinetics_resnet50 from https://utexas.box.com/s/fbetd0331iod7jx7udfbckn9359mrp6o and
   flow_kinetics_bninception from https://utexas.box.com/s/kdzeeztwlaphe8zcun5ebavv2pd37fxb
+shared:
+  thumos14_v2.json: thumos14

@@ -4,14 +4,18 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ontal_bench.datasets.contents import Features
-from ontal_bench.datasets.files import convert_once
+from ontal_bench.datasets.cache import convert_once
+from ontal_bench.datasets.contents import Contents, Features
+from ontal_bench.datasets.dataset import Clock
+from ontal_bench.datasets.files import DatasetFiles
+from ontal_bench.datasets.layouts.common import release_annotations, train_and_test
 from ontal_bench.errors import UserError
 from ontal_bench.files.text import read_text
 from ontal_bench.progress import note
@@ -19,16 +23,26 @@ from ontal_bench.storage import digest
 
 RECIPE_VERSION = 1  # part of the data's identity: raise it when the features change
 MIN_VIDEOS_PER_WORD = 5
-FRAMES_PER_STEP = 2  # there are ten captions a second
+WIDTH = 128
+FRAMES_PER_STEP = 2
+CLOCK = Clock(rate_hz=5)  # there are ten captions a second
 CAPTION_LINE = re.compile(r"(\d{1,9})\.png -(.*)")
 WORD = re.compile(r"[a-z]+")
 
 
-def caption_features(sources: Mapping[str, Path], train: list[str], width: int) -> Features:
-    """Features of every video in `sources`. The vocabulary and the projection are fitted on `train` alone."""
+def read(files: DatasetFiles, fold: int | None) -> Contents:
+    annotations = release_annotations(files, fold, "captions/")
+    train, test = train_and_test(annotations)
+    return Contents(annotations, train, test, partial(_features, files, sorted(annotations.videos)), lambda *_: CLOCK)
+
+
+def _features(files: DatasetFiles, videos: list[str], train: list[str]) -> Features:
+    """Features of all `videos`. The vocabulary and the projection are fitted on `train` alone."""
+    paths = files.require(*(f"captions/{video}.txt" for video in videos))
+    sources = dict(zip(videos, paths, strict=True))
     text_hashes = {video: hashlib.sha256(path.read_bytes()).hexdigest() for video, path in sources.items()}
-    fit_hash = digest([RECIPE_VERSION, width, [(video, text_hashes[video]) for video in train]])
-    converted = convert_once(list(sources.values()), lambda: _convert(sources, train, width), f"captions-{fit_hash}")
+    fit_hash = digest([RECIPE_VERSION, WIDTH, [(video, text_hashes[video]) for video in train]])
+    converted = convert_once(paths, lambda: _convert(sources, train), f"captions-{fit_hash}")
     return Features(
         files={video: (file,) for video, file in converted.items()},
         recipes={video: digest([fit_hash, text_hash]) for video, text_hash in text_hashes.items()},
@@ -50,7 +64,7 @@ def read_captions(path: Path) -> list[str]:
     return [by_frame[frame] for frame in frames]
 
 
-def _convert(sources: Mapping[str, Path], train: list[str], width: int) -> Iterator[tuple[str, NDArray[np.float32]]]:
+def _convert(sources: Mapping[str, Path], train: list[str]) -> Iterator[tuple[str, NDArray[np.float32]]]:
     note("Building features from the captions. This happens once.")
     # Most frames repeat a caption, so each distinct caption is one row, and a video is a list of rows.
     row_of_caption: dict[str, int] = {}
@@ -62,19 +76,19 @@ def _convert(sources: Mapping[str, Path], train: list[str], width: int) -> Itera
 
     training_rows = [frame_rows[video] for video in train]
     vocabulary = _vocabulary(words, training_rows)
-    if len(vocabulary) < width:
+    if len(vocabulary) < WIDTH:
         raise UserError(
-            f"The training captions in {sources[train[0]].parent} share {len(vocabulary)} words, but {width} are "
+            f"The training captions in {sources[train[0]].parent} share {len(vocabulary)} words, but {WIDTH} are "
             "needed. Download them again."
         )
     bags = _bags_of_words(words, vocabulary)  # (captions, words)
     frames_per_caption = np.bincount(np.concatenate(training_rows), minlength=len(words))
-    mean, components = _principal_components(bags, frames_per_caption, width)
+    mean, components = _principal_components(bags, frames_per_caption)
 
     for video, video_rows in frame_rows.items():
         num_steps = len(video_rows) // FRAMES_PER_STEP
         frames = bags[video_rows[: num_steps * FRAMES_PER_STEP]] @ components - mean @ components
-        yield video, frames.reshape(num_steps, FRAMES_PER_STEP, width).mean(axis=1).astype(np.float32)
+        yield video, frames.reshape(num_steps, FRAMES_PER_STEP, WIDTH).mean(axis=1).astype(np.float32)
 
 
 def _vocabulary(words: list[set[str]], training_rows: list[NDArray[Any]]) -> list[str]:
@@ -97,15 +111,15 @@ def _bags_of_words(words: list[set[str]], vocabulary: list[str]) -> Any:
     return csr_array((np.ones(len(columns)), columns, row_starts), shape=(len(words), len(vocabulary)))
 
 
-def _principal_components(bags: Any, counts: NDArray[Any], width: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _principal_components(bags: Any, counts: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The mean (words,) and the first components (words, width) of rows that each occur `counts` times."""
     weighted = bags.multiply(counts[:, None])
     mean = weighted.sum(axis=0) / counts.sum()
     covariance = (bags.T @ weighted).toarray() / counts.sum() - np.outer(mean, mean)
     _, eigenvectors = np.linalg.eigh(covariance)  # by rising variance
-    components = eigenvectors[:, ::-1][:, :width]
+    components = eigenvectors[:, ::-1][:, :WIDTH]
 
     # A solver may return either sign. Make each component's largest entry positive, and round first so that
     # the solver's last bits do not choose between two words that always occur together.
     largest = np.abs(components).round(9).argmax(axis=0)
-    return mean, components * np.sign(components[largest, np.arange(width)])
+    return mean, components * np.sign(components[largest, np.arange(WIDTH)])

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ontal_bench.datasets.cache import convert_once
 from ontal_bench.datasets.contents import Contents, Features
 from ontal_bench.datasets.dataset import Clock
-from ontal_bench.datasets.files import DatasetFiles, convert_once
+from ontal_bench.datasets.files import DatasetFiles
+from ontal_bench.datasets.layouts.common import annotations_from_rows
 from ontal_bench.errors import UserError
-from ontal_bench.files.annotations import Annotations, VideoFacts
-from ontal_bench.files.class_ids import sort_classes
 from ontal_bench.files.features import finite_float32
-from ontal_bench.files.segments import Segments
+from ontal_bench.files.videos import VideoFacts
 
 TEST_USERS = (2, 4, 9, 10, 12, 13, 18, 20, 24)  # as in its authors' own split
 SENSORS = ("acc", "gyro")
@@ -50,9 +50,8 @@ def read(files: DatasetFiles, fold: int | None) -> Contents:
         )
         for video, user in users.items()
     }
-    instances = Segments.from_rows(rows)
     return Contents(
-        Annotations(labels_file, videos, instances, Segments.from_rows([]), sort_classes(instances.label)),
+        annotations_from_rows(labels_file, videos, rows),
         train=sorted(video for video, facts in videos.items() if facts.subset == "train"),
         test=sorted(video for video, facts in videos.items() if facts.subset == "test"),
         features=lambda _: features,
