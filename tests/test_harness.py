@@ -51,3 +51,7 @@ def test_a_bad_feature_is_refused_and_does_not_advance_the_clock(feature):
 def test_a_label_outside_the_classes_is_refused():
     with pytest.raises(UserError, match="label below 2"):
         open_echo().push([2, 0, 1, 1])
+
+
+def test_clipping_at_the_start_never_reverses_an_instance():
+    assert open_echo().push([1, -8, -3, 0.5]) == [("b", 0, 0, 0.5, 0.25)]

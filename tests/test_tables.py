@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY_MATR, as_options
+from helpers import TINY_MATR, as_options, write_dataset
 from safetensors.torch import load_file
 
 from ontal_bench import run
+from ontal_bench.experiments.workers import Requeued
 from ontal_bench.tables import plans
 from ontal_bench.tables.plans import load_table, plan, table_names
 
@@ -84,3 +85,17 @@ def test_two_processes_train_one_model(own_dataset, pytestconfig, monkeypatch):
     one, two = (load_file(f"{out}/test/seed-0/weights.safetensors") for out in ("one", "two"))
     head = "method.network.heads.classes.2.weight"
     torch.testing.assert_close(one[head], two[head], atol=1e-5, rtol=0)
+
+
+def test_a_folder_never_gets_the_numbers_of_another_with_its_name(cli, tiny_table, own_dataset, tmp_path):
+    cli("reproduce", "--table", 2, "--dataset", own_dataset)
+    namesake = write_dataset(tmp_path / "elsewhere" / own_dataset.name, labels=("sit", "stand"))
+    command = ["reproduce", "--table", 2, "--dataset", namesake]
+    assert len(cli(*command, "--dry-run", "--json").json["trainings"]) == 3
+    (namesake / "features" / "v0.npy").unlink()
+    cli(*command).assert_refused("v0.npy")
+
+
+def test_a_slurm_job_that_runs_out_of_time_is_submitted_again():
+    submission = pytest.importorskip("submitit.helpers").DelayedSubmission(Requeued(abs), -3)
+    assert submission._checkpoint_function().result() == 3
