@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ontal_bench.methods.interface import OfflineMethod as OfflineMethod
     from ontal_bench.methods.interface import Stage as Stage
     from ontal_bench.methods.interface import Stream as Stream
+    from ontal_bench.models.wrapped import from_instances as from_instances
+    from ontal_bench.models.wrapped import from_step_scores as from_step_scores
     from ontal_bench.registry.entries import register as register
     from ontal_bench.report.page import write_report as write_report
     from ontal_bench.results.evaluation import evaluate as evaluate
@@ -38,6 +40,8 @@ _MODULES = {
     "Detection": "harness.wrapper",
     "Emission": "harness.stream",
     "extract": "video.extraction",
+    "from_instances": "models.wrapped",
+    "from_step_scores": "models.wrapped",
     "stream_video": "harness.video",
     "write_report": "report.page",
     "push_many": "harness.stream",

@@ -72,7 +72,9 @@ def test_pooling_gives_one_log_however_the_steps_arrive(steps, with_deviation, c
     stepped, replayed, batched, neighbour = (model.open_stream(10) for _ in range(4))
     neighbour.push([0, 0])  # so that its ticks end at other steps
     expected = [emission for feature in features for emission in stepped.push(feature)] + stepped.finish()
-    in_chunks = [one for chunk in np.split(features, np.cumsum(chunk_sizes, dtype=int)) for one in replayed.replay(chunk)]
+    in_chunks = [
+        one for chunk in np.split(features, np.cumsum(chunk_sizes, dtype=int)) for one in replayed.replay(chunk)
+    ]
     together = [one for feature in features for one in push_many([neighbour, batched], [-feature, feature])[1]]
     assert in_chunks + replayed.finish() == together + batched.finish() == expected
     assert len(expected) == pooling.ticks_in(len(features))

@@ -109,7 +109,12 @@ def test_code_without_a_file_is_never_reused(registry, own_dataset):
 
 @pytest.mark.parametrize(
     ("edited", "matters"),
-    [("models/matr/heads.py", True), ("parts/attention.py", True), ("training/loop.py", True), ("oat/network.py", False)],
+    [
+        ("models/matr/heads.py", True),
+        ("parts/attention.py", True),
+        ("training/loop.py", True),
+        ("oat/network.py", False),
+    ],
 )
 def test_a_built_in_method_depends_on_just_its_own_files(monkeypatch, edited, matters):
     monkeypatch.setattr(sources, "_first_seen", {})
@@ -135,7 +140,10 @@ def test_a_changed_default_makes_a_kept_result_stale(registry):
 def test_a_subclass_keeps_the_presets_of_its_base(registry):
     register("my-matr")(type("MyMatr", (find_method("matr").method,), {}))
     for preset in ("paper", "small"):
-        assert find_method("my-matr").preset(preset, "demo").identity() == find_method("matr").preset(preset, "demo").identity()
+        assert (
+            find_method("my-matr").preset(preset, "demo").identity()
+            == find_method("matr").preset(preset, "demo").identity()
+        )
 
 
 def test_the_default_folder_never_conflicts_and_never_mixes_data(quick, own_dataset):
@@ -213,7 +221,9 @@ def test_oversized_settings_get_a_message(own_dataset, monkeypatch, key, value):
 def test_the_annotations_of_a_run_can_be_read_whatever_its_videos_are_called(cli, own_dataset):
     database = json.loads((own_dataset / "annotations.json").read_text())["database"]
     for name in database:
-        (own_dataset / "features" / f"{name}.npy").rename(own_dataset / "features" / f"video_validation_000000{name[1]}.npy")
+        (own_dataset / "features" / f"{name}.npy").rename(
+            own_dataset / "features" / f"video_validation_000000{name[1]}.npy"
+        )
     renamed = {f"video_validation_000000{name[1]}": entry for name, entry in database.items()}
     (own_dataset / "annotations.json").write_text(json.dumps({"database": renamed}))
     run("oad-threshold", own_dataset, changes=QUICK, out="out")

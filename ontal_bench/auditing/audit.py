@@ -1,7 +1,8 @@
 """`ontal-bench audit`: does a method obey the streaming protocol?"""
 
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,62 +10,105 @@ import torch
 
 from ontal_bench.auditing.checks import Checks
 from ontal_bench.datasets.catalog import find_dataset
+from ontal_bench.datasets.dataset import Split
 from ontal_bench.datasets.splits import load_split
 from ontal_bench.errors import UserError
-from ontal_bench.experiments.fitting import briefly_trained
+from ontal_bench.experiments.fitting import briefly_trained, measure
+from ontal_bench.experiments.scoring import protocol_of
+from ontal_bench.experiments.weights import read_checkpoint
 from ontal_bench.hardware import choose_device
+from ontal_bench.harness.model import Model
+from ontal_bench.harness.replay_check import Excerpt, replay_problem
 from ontal_bench.harness.wrapper import CANNOT_STREAM
-from ontal_bench.registry.entries import Entry, find_method
+from ontal_bench.registry.entries import find_method
+from ontal_bench.storage import PathLike
 
 VIDEOS = 3
-VIDEO_STEPS = 300
+VIDEO_TICKS = 300
+SHORTER_BY_TICKS = 20  # each further video, so that they end at different times
 ATTEMPTS = 3
+MORE_UPDATES_FACTOR = 4
+RUNS = "a stream runs"
+EMITS = "emits instances"
+
+Problems = dict[str, str | None]  # by the name of the check
 
 
 def audit(
-    method: str,
+    method: str | None = None,
     *,
     preset: str = "small",
     changes: Mapping[str, Any] | None = None,
+    checkpoint: PathLike | None = None,
+    dataset: PathLike | None = None,
     updates: int = 150,
     long_steps: int = 16_384,
     device: str = "cpu",
+    data_root: PathLike | None = None,
 ) -> dict[str, Any]:
-    """Train briefly on the demo data, so that there is something to emit, then run each check in float64.
+    """Run every check of the protocol on `dataset`, by default the demo data. Returns what `audit --json` prints.
 
-    Each stage gets at most `updates`; a method that still emits nothing is trained for longer.
+    Without a `checkpoint`, the method is first trained for `updates` a stage, so that there is something to emit.
     """
     if updates < 1 or not 1024 <= long_steps <= 10**8:
         raise UserError("--updates must be at least 1, and --long-steps from 1,024 to 100,000,000.")
-    entry, chosen_device = find_method(method), choose_device(device)
-    config = entry.changed(entry.preset_config(preset, "demo"), changes or {})
-    if entry.offline:
-        problems: dict[str, str | None] = {"a stream runs": f"{method} {CANNOT_STREAM}"}
+    chosen_device = choose_device(device)
+    stored = None if checkpoint is None else read_checkpoint(Path(checkpoint), method, changes or {})
+    if stored is not None:
+        entry = stored.entry
+        preset = stored.provenance.preset
+    elif method is not None:
+        entry = find_method(method)
     else:
-        problems = _problems(entry, config, chosen_device, updates, long_steps)
-    outcomes = [{"name": name, "passed": problem is None, "problem": problem} for name, problem in problems.items()]
-    return {"method": method, "preset": preset, "passed": not any(problems.values()), "checks": outcomes}
+        raise UserError("Give --method, or --checkpoint.")
+
+    fold = None if stored is None or dataset is None else stored.provenance.fold
+    definition = find_dataset(dataset or "demo")
+    root = None if data_root is None else Path(data_root)
+    split = load_split(definition, (fold or 1) if definition.folds else None, data_root=root)
+    if entry.offline:
+        problems: Problems = {RUNS: f"{entry.name} {CANNOT_STREAM}"}
+    elif stored is not None:
+        if stored.provenance.feature_width != split.feature_width:
+            raise UserError(f"{stored.path} does not take the features of {definition.name}. Give its --dataset.")
+        problems = _problems(stored.build(chosen_device, torch.float32), split, long_steps)
+    else:
+        settings = entry.preset(preset, definition.name).changed(changes or {})
+        config = settings.fitted(measure(split, protocol_of(split).ranking_deadline_s))
+        for attempt in range(ATTEMPTS):  # a method that emits nothing yet is trained for longer
+            model = briefly_trained(entry, config, split, chosen_device, updates * MORE_UPDATES_FACTOR**attempt)
+            problems = _problems(model, split, long_steps, needs_emissions=attempt < ATTEMPTS - 1)
+            if problems.get(EMITS) is None:
+                break
+
+    checks = [{"name": name, "passed": problem is None, "problem": problem} for name, problem in problems.items()]
+    return {"method": entry.name, "preset": preset, "passed": not any(problems.values()), "checks": checks}
 
 
-def _problems(entry: Entry, config: Any, device: torch.device, updates: int, long_steps: int) -> dict[str, str | None]:
-    split = load_split(find_dataset("demo"))
-    videos = [video.read(slice(VIDEO_STEPS - 20 * index)) for index, video in enumerate(split.test[:VIDEOS])]
-    problems: dict[str, str | None] = {}
-    for attempt in range(ATTEMPTS):
-        model = briefly_trained(entry, config, split, device, updates * 4**attempt).compute_in(torch.float64)
-        try:
-            checks = Checks(model, videos, split.test[0].clock.rate_hz, long_steps)
-        except Exception as error:
-            problems["a stream runs"] = _describe(error)
-            break
-        if not checks.emits() or attempt == ATTEMPTS - 1:
-            for name, check in checks.all().items():
-                try:
-                    problems[name] = check()
-                except Exception as error:  # a method that crashes has failed the check
-                    problems[name] = _describe(error)
-            break
-    return problems
+def _problems(model: Model, split: Split, long_steps: int, needs_emissions: bool = False) -> Problems:
+    """`model` comes in float32, and is left in float64. With `needs_emissions`, a silent one gets no other check."""
+    clock = split.test[0].clock
+    tick_steps = model.pooling_at(clock.rate_hz).steps
+    videos = [
+        video.read(slice((VIDEO_TICKS - SHORTER_BY_TICKS * index) * tick_steps))
+        for index, video in enumerate((split.test + split.train)[:VIDEOS])
+    ]
+    excerpts = [Excerpt(features, clock) for features in videos]
+    in_float32 = _outcome(partial(replay_problem, model, excerpts, budget_s=0))
+    try:
+        checks = Checks(model.compute_in(torch.float64), videos, clock.rate_hz, long_steps * tick_steps)
+    except Exception as error:
+        return {RUNS: _describe(error)}
+    if needs_emissions and checks.emits() is not None:
+        return {EMITS: checks.emits()}
+    return {name: _outcome(check) for name, check in checks.all().items()} | {"replay is honest in float32": in_float32}
+
+
+def _outcome(check: Callable[[], str | None]) -> str | None:
+    try:
+        return check()
+    except Exception as error:  # a method that crashes has failed the check
+        return _describe(error)
 
 
 def _describe(error: Exception) -> str:

@@ -19,7 +19,8 @@ def new_method(
 ) -> None:
     """Write a working plugin package to ./NAME."""
     check_new_name(name)
-    if (folder := Path(name)).exists():
+    folder = Path(name)
+    if folder.exists():
         raise UserError(f"{folder.resolve()} exists already. Choose another name, or move it away.")
     package = f"ontal_bench_{name.replace('-', '_')}"
     values = {"name": name, "package": package, "class_name": name.title().replace("-", "") + "Method"}
@@ -40,12 +41,15 @@ def new_method(
 
 
 def audit(
-    method: options.Method,
+    method: Annotated[str | None, Option(metavar="NAME", help="Not needed with --checkpoint.")] = None,
     preset: Annotated[str, Option(metavar="paper|small")] = "small",
     changes: options.Changes = None,
-    updates: Annotated[int, Option(help="Of training on the demo data, per stage.")] = 150,
+    checkpoint: Annotated[Path | None, Option(help=f"Audit trained weights. {options.CHECKPOINT_HELP}")] = None,
+    dataset: Annotated[str | None, Option(metavar="NAME|DIR", help="Default: demo.")] = None,
+    updates: Annotated[int, Option(help="Of the brief training, per stage.")] = 150,
     long_steps: Annotated[int, Option(help="Length of the stream on which state and time must stay flat.")] = 16_384,
     device: options.Device = "cpu",
+    data_root: options.DataRoot = None,
     as_json: options.Json = False,
 ) -> None:
     """Check that a method obeys the streaming protocol. Exits with 1 if it does not."""
@@ -55,9 +59,12 @@ def audit(
         method,
         preset=preset,
         changes=options.parse_changes(changes),
+        checkpoint=checkpoint,
+        dataset=dataset,
         updates=updates,
         long_steps=long_steps,
         device=device,
+        data_root=data_root,
     )
     report(outcome, as_json, _describe)
     raise Exit(0 if outcome["passed"] else 1)

@@ -16,7 +16,9 @@ def run(
     fold: options.Fold = None,
     seed: Annotated[list[int] | None, Option(help="Repeatable. Default: 0.")] = None,
     changes: options.Changes = None,
+    settings: Annotated[Path | None, Option(help="A JSON file of settings, such as the best.json of `tune`.")] = None,
     checkpoint: Annotated[Path | None, Option(help=f"Skip training. {options.CHECKPOINT_HELP}")] = None,
+    init_from: Annotated[Path | None, Option(metavar="RUN", help="Start training from these weights.")] = None,
     split: Annotated[str, Option(metavar="test|validation", help="validation holds out training videos.")] = "test",
     max_videos: Annotated[int | None, Option(help="Use this many training and test videos, for a trial.")] = None,
     device: options.Device = "auto",
@@ -26,6 +28,13 @@ def run(
     force: Annotated[
         bool, Option("--force", help="Train and score again. The old files stay until the new ones are complete.")
     ] = False,
+    validate_every: Annotated[
+        int | None, Option(metavar="N", help="Score held-out training videos every N updates.")
+    ] = None,
+    keep_best: Annotated[
+        bool, Option("--keep-best", help="Keep the best weights on validation, not the last.")
+    ] = False,
+    tensorboard: Annotated[bool, Option("--tensorboard", help="Write losses and scores for TensorBoard.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Train a method, stream the test videos through it, and score it.
@@ -42,7 +51,9 @@ def run(
         fold=fold,
         seeds=seed or (),
         changes=options.parse_changes(changes),
+        settings=settings,
         checkpoint=checkpoint,
+        init_from=init_from,
         split=split,
         max_videos=max_videos,
         device=device,
@@ -50,6 +61,9 @@ def run(
         data_root=data_root,
         out=out,
         force=force,
+        validate_every=validate_every,
+        keep_best=keep_best,
+        tensorboard=tensorboard,
     )
     if not processes.rank():
         report(summary, as_json, _describe_run)

@@ -60,7 +60,7 @@ def new_model(
     """With random weights, for raw features of `feature_width`."""
     pooling = Pooling(config.data.pool_steps, config.data.pool_deviation)
     with weights_must_fit():
-        method = entry.method(config, Task(pooling.width(feature_width), len(classes)))
+        method = entry.method(config, Task(pooling.width(feature_width), len(classes), tuple(classes)))
     return Model(method, classes, clip_steps, pooling)
 
 

@@ -21,6 +21,7 @@ PREDICTIONS_FILE = "predictions.json"
 ANNOTATIONS_FILE = "annotations.json"
 LATEST_FILE = ".latest.json"
 VARIANT_PREFIX = "variant-"
+BEST_FILES = "best-*.safetensors"
 # All that a run writes, in the order in which it is removed: without a result, nothing passes for finished.
 OWN_FILES = (
     RESULT_FILE,
@@ -31,6 +32,9 @@ OWN_FILES = (
     PREDICTIONS_FILE,
     ANNOTATIONS_FILE,
     "losses-*.csv",
+    "validation-*.csv",
+    BEST_FILES,
+    "tensorboard",
     CONFIG_FILE,
 )
 
@@ -91,6 +95,11 @@ class RunFolder:
             variant = read_json(self.path / LATEST_FILE)["variant"]
             return next((file.parent for file in results if file.parent.name == variant), self.path)
         return max(results, key=lambda file: file.stat().st_mtime_ns).parent if results else self.path
+
+    def tidy(self) -> None:
+        """Remove what only an unfinished training needs."""
+        for path in [*self.path.glob(RESUME_FILE), *self.path.glob(BEST_FILES)]:
+            path.unlink()
 
     def clear(self) -> None:
         """Remove what runs have written. A user's own files stay."""

@@ -10,34 +10,25 @@ from typing import Any
 
 from ontal_bench.datasets.dataset import Split
 from ontal_bench.errors import UserError
-from ontal_bench.experiments.fitting import measure, training_rates, training_set, untrained_model
+from ontal_bench.experiments.fitting import measure, training_rates
 from ontal_bench.experiments.folders import ANNOTATIONS_FILE, CONFIG_FILE, PREDICTIONS_FILE, RESULT_FILE, RunFolder
 from ontal_bench.experiments.recipe import Recipe
-from ontal_bench.experiments.weights import Provenance, read_checkpoint, save_weights
+from ontal_bench.experiments.scoring import protocol_of, scorer_of
+from ontal_bench.experiments.trainer import Training, train_and_save
+from ontal_bench.experiments.weights import Provenance, read_checkpoint
 from ontal_bench.files.predictions import to_document
 from ontal_bench.files.segments import Detections
 from ontal_bench.hardware import choose_dtype, describe_hardware, explaining_lack_of_memory
-from ontal_bench.harness.detection import detect, refuse_unfit_videos
+from ontal_bench.harness.detection import detect
 from ontal_bench.harness.model import Model
 from ontal_bench.harness.replay_check import excerpts_with_emissions, replay_problem
 from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.progress import note
 from ontal_bench.registry.rules import Measures
-from ontal_bench.results.protocols import Protocol, load_protocol
-from ontal_bench.results.scoring import Scorer
 from ontal_bench.storage import digest, exclusive, write_json
 from ontal_bench.training import processes
-from ontal_bench.training.loop import RESUME_FILE, train
 
 REPLAY_CHECK_SHARE = 0.02  # of the time of training and streaming
-
-
-def protocol_of(split: Split) -> Protocol:
-    return load_protocol(split.dataset.protocol)
-
-
-def scorer_of(split: Split) -> Scorer:
-    return Scorer(split.annotations.only([video.name for video in split.test]), protocol_of(split))
 
 
 @dataclass(frozen=True)
@@ -46,6 +37,7 @@ class Job:
     split: Split
     seed: int | None
     out: Path
+    validation: Split | None = None  # its `test` videos are scored during training
 
     @property
     def folder(self) -> RunFolder:
@@ -70,6 +62,8 @@ class Job:
             "dataset": self.split.dataset.name,
             "training_data": digest([self.split.train_hash, sorted(ambiguous.rows())]),
         }
+        if self.recipe.watching.keep_best and self.validation is not None:  # then decoding helps to choose the weights
+            data["chosen_by"] = digest([self.validation.test_hash, self.config.decoding.model_dump(mode="json")])
         return self.config.model_dump(mode="json", exclude={"decoding"}) | self.recipe.weights_key | data
 
     @cached_property
@@ -133,58 +127,19 @@ class Job:
 
     def _train(self, folder: RunFolder) -> None:
         recipe = self.recipe
-        split = self.split
-        seed = self.seed or 0
         note(f"Training {recipe.entry.name} ({recipe.preset.name}) on {recipe.device} in {self.folder.path}")
-        if recipe.preset.name == "paper" and recipe.device.type == "cpu" and self.config.training.updates is None:
-            note(
-                "The paper preset is sized for a GPU and can take days or weeks on a CPU. --preset small takes minutes."
-            )
-        model = untrained_model(recipe.entry, self.config, split, seed).to(recipe.device)
-        refuse_unfit_videos(model, split.test)
-        seconds = train(model.method, training_set(model, split), folder.path, seed, recipe.precision == "bf16")
-        if not processes.rank():
-            save_weights(model, self._provenance(model, seconds), folder.weights)
-
-    def _provenance(self, model: Model, training_seconds: float) -> Provenance:
-        recipe = self.recipe
-        split = self.split
-        rates = training_rates(split)
-        return Provenance(
-            method=recipe.entry.name,
-            revision=recipe.entry.method.revision,
-            preset=recipe.preset.name,
-            modified=recipe.modified,
-            config=self.config.model_dump(mode="json"),
-            classes=list(model.classes),
-            feature_width=split.feature_width,
-            feature_limit=model.feature_limit,
-            clip_steps=model.clip_steps,
-            rate_hz=rates.median_hz,
-            rate_range_hz=(rates.slowest_hz, rates.fastest_hz),
-            measures=self.measures,
-            backbone=split.backbone,
-            dataset=split.dataset.name,
-            synthetic=split.dataset.synthetic,
-            fold=split.fold,
-            seed=self.seed or 0,
-            training_videos=[video.name for video in split.train],
-            training={
-                "seconds": training_seconds,
-                "precision": recipe.precision,
-                "processes": processes.count(),
-                "hardware": describe_hardware(recipe.device),
-            },
-        )
+        training = Training(recipe, self.config, self.measures, self.split, self.validation, self.seed or 0)
+        train_and_save(training, folder)
 
     def _trained_model(self, folder: RunFolder) -> tuple[Model, Provenance]:
         checkpoint = self.recipe.checkpoint
         if checkpoint is None:
-            (folder.path / RESUME_FILE).unlink(missing_ok=True)
+            folder.tidy()
             checkpoint = replace(read_checkpoint(folder.weights, None, {}), config=self.config)
         model = checkpoint.build(self.recipe.device, choose_dtype(self.recipe.precision))
-        if checkpoint.provenance.rate_range_hz is None and model.training_rates is not None:
-            # Weights of format version 1 record only the median rate. They come from this dataset, which has the rest.
+        is_own_dataset = checkpoint.provenance.dataset == self.split.dataset.name
+        if checkpoint.provenance.rate_range_hz is None and model.training_rates is not None and is_own_dataset:
+            # Weights of format version 1 record only the median rate. Their dataset has the rest.
             rates = training_rates(self.split)
             model.training_rates = replace(rates, median_hz=model.training_rates.median_hz)
         return model, checkpoint.provenance
@@ -218,13 +173,19 @@ class Job:
         recipe = self.recipe
         split = self.split
         has_other_truth = split.name == "test" and not scores["protocol"]["standard_ground_truth"]
+        is_transferred = provenance.dataset not in (None, split.dataset.name)
+        if is_transferred:
+            scores["warnings"].append(f"These weights were trained on {provenance.dataset}, not on this dataset.")
+        if recipe.watching.keep_best and split.name == "validation":
+            scores["warnings"].append("These videos also chose the weights, so the scores are optimistic.")
         return {
             "method": recipe.entry.name,
             "preset": recipe.preset.name,
             "dataset": split.dataset.name,
+            "trained_on": provenance.dataset,
             "synthetic": split.dataset.synthetic,
             "split": split.name,
-            "modified": recipe.modified or has_other_truth,
+            "modified": recipe.modified or has_other_truth or is_transferred,
             "fold": split.fold,
             "seed": self.seed,
             **scores,

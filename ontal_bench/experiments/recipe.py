@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from ontal_bench.experiments.watching import Watching
 from ontal_bench.experiments.weights import Checkpoint
 from ontal_bench.registry.entries import Entry
 from ontal_bench.registry.presets import Preset
@@ -21,7 +22,9 @@ class Recipe:
     precision: str = "fp32"
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     max_videos: int | None = None
-    checkpoint: Checkpoint | None = None
+    checkpoint: Checkpoint | None = None  # weights to score, in place of a training
+    start: Checkpoint | None = None  # weights to start the training from
+    watching: Watching = field(default_factory=Watching)
 
     @property
     def weights_key(self) -> dict[str, Any]:
@@ -35,6 +38,10 @@ class Recipe:
         }
         if self.checkpoint is not None:
             return key | {"checkpoint": self.checkpoint.content_hash}
+        if self.start is not None:
+            key["started_from"] = self.start.content_hash
+        if self.watching.keep_best:
+            key["best_of_every"] = self.watching.validate_every
         return key | {"precision": self.precision}
 
     def folder_name(self, dataset: str) -> str:

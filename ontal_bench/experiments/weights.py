@@ -60,6 +60,7 @@ class Provenance(BaseModel):
     feature_limit: float | None = None
     rate_range_hz: tuple[float, float] | None = None
     measures: Measures | None = None
+    fingerprints: dict[str, str] = Field(default_factory=dict)  # of the training videos' features, by name
 
     @property
     def training_rates(self) -> TrainingRates | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ontal_bench.errors import UserError
@@ -28,14 +29,22 @@ class Instance(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """The sizes that a method is built for."""
+    """The features and classes that a method is built for."""
 
     feature_width: int
     num_classes: int  # without background
+    class_names: tuple[str, ...] = ()  # in the order of the labels
 
 
 class Stream(ABC):
     """The history of one video. It never learns the video's name, length or annotations."""
+
+    score_sink: Callable[[NDArray[np.floating]], None] | None = None  # set by the harness while it scores a video
+
+    def report_scores(self, probabilities: NDArray[np.floating]) -> None:
+        """A method that scores every step passes on the latest steps' scores, (steps, classes), for per-frame mAP."""
+        if self.score_sink is not None:
+            self.score_sink(probabilities)
 
     @abstractmethod
     def push(self, feature: Tensor) -> list[Instance]:
@@ -136,6 +145,7 @@ class Trainable(nn.Module, ABC):
     Config: ClassVar[type[MethodConfig]] = MethodConfig
     preset_folder: ClassVar[Path | None] = None  # holds paper.yaml and small.yaml; otherwise `Config` has defaults
     revision: ClassVar[int] = 1  # raised only when the same config and seed give other outputs
+    reuses_runs: ClassVar[bool] = True  # False for a method that reads files of its own, whose changes no run can see
 
     def __init__(self, config: Any, task: Task) -> None:
         super().__init__()

@@ -32,11 +32,12 @@ class Entry:
 
     def source_hash(self) -> str:
         """Of the code that trains and runs this method. Code without a file gets a new hash every time."""
-        return source_hash(self._modules) or uuid.uuid4().hex[:16]
+        files_hash = source_hash(self._modules) if self.method.reuses_runs else None
+        return files_hash or uuid.uuid4().hex[:16]
 
     def has_source_hash(self, expected: str) -> bool:
         """False if its files show that the code has been edited."""
-        return source_hash(self._modules) in (expected, None)
+        return not self.method.reuses_runs or source_hash(self._modules) in (expected, None)
 
     @property
     def _modules(self) -> list[str]:

@@ -14,8 +14,9 @@ from ontal_bench.datasets.splits import load_split
 from ontal_bench.errors import UserError
 from ontal_bench.experiments.fitting import untrained_model
 from ontal_bench.experiments.folders import PREDICTIONS_FILE
-from ontal_bench.experiments.job import Job, in_default_folder, scorer_of
+from ontal_bench.experiments.job import Job, in_default_folder
 from ontal_bench.experiments.recipe import Recipe
+from ontal_bench.experiments.scoring import scorer_of
 from ontal_bench.experiments.workers import Failure, cause_of, run_all
 from ontal_bench.files.predictions import read_predictions
 from ontal_bench.hardware import choose_device

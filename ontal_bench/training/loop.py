@@ -30,6 +30,16 @@ SETUP_KEY = 1
 UPDATE_KEY = 2  # plus the process's rank
 
 
+class Observer:
+    """Is told how a training goes. It may use the method, and must leave the stage's module in training mode."""
+
+    def after_updates(self, stage: Stage, updates_done: int, losses: dict[str, float]) -> None:
+        """Called every `LOG_EVERY_UPDATES`, with the mean of each loss term over them."""
+
+    def after_stage(self, stage: Stage) -> None:
+        """Called once the stage has its final weights."""
+
+
 def train(
     method: Trainable,
     data: TrainingSet,
@@ -37,6 +47,7 @@ def train(
     seed: int,
     bfloat16: bool = False,
     max_updates: int | None = None,
+    observer: Observer | None = None,
 ) -> float:
     """Train in place, keeping losses and the resume file in `folder`. Returns the seconds spent in all.
 
@@ -47,7 +58,8 @@ def train(
         note(f"Resuming from update {saved['update']} of stage {saved['stage'] + 1}.")
         method.load_state_dict(saved["method"])
     first_stage = saved.get("stage", 0)
-    training = _Training(method, folder, seed, started=time.monotonic() - saved.get("seconds", 0))
+    started = time.monotonic() - saved.get("seconds", 0)
+    training = _Training(method, folder, seed, observer or Observer(), started)
 
     stages = method.stages(data)
     with repeatable(data.device):
@@ -76,6 +88,7 @@ class _Training:
     method: Trainable
     folder: Path
     seed: int
+    observer: Observer
     started: float  # on the monotonic clock, as if the run had never been interrupted
 
     @property
@@ -102,7 +115,8 @@ class _Training:
                 updates_done = update + 1
                 if updates_done % LOG_EVERY_UPDATES and updates_done < stage.updates:
                     continue
-                log.write(updates_done, learning_rate(stage, update))
+                losses = log.write(updates_done, learning_rate(stage, update))
+                self.observer.after_updates(stage, updates_done, losses)
 
                 now = time.monotonic()
                 if processes.from_each(now >= next_save)[0]:  # all go by the first one's clock
@@ -110,6 +124,7 @@ class _Training:
                     saving_s = time.monotonic() - now
                     next_save = now + max(MIN_SAVE_INTERVAL_S, saving_s / MAX_SHARE_SPENT_SAVING)
         updater.finish()
+        self.observer.after_stage(stage)
 
     def _write_resume_file(self, stage_index: int, updates_done: int, updater: Updater, log: LossLog) -> None:
         """Every process must call this, since the updater collects their buffers."""

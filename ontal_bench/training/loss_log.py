@@ -31,8 +31,8 @@ class LossLog:
         """Take an update's terms, with the total first. They stay on their device, so that a GPU is not held up."""
         self._pending.append(terms)
 
-    def write(self, updates_done: int, learning_rate: float) -> None:
-        """Write a row for the updates since the last one, and stop a run whose loss is no longer a number."""
+    def write(self, updates_done: int, learning_rate: float) -> dict[str, float]:
+        """Write and return the means since the last row, and stop a run whose loss is no longer a number."""
         names = self._columns()
         means = self._means(names)
         self._pending.clear()
@@ -48,6 +48,7 @@ class LossLog:
                 f"Training diverged: the loss is {total} by update {updates_done} (see {self.path}). "
                 "Lower the learning rate, or use --set data.standardize=true."
             )
+        return dict(zip(names, means, strict=True))
 
     def _columns(self) -> list[str]:
         """The terms of the first row. One that appears only later has no column, but is part of the total."""
