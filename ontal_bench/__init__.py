@@ -11,6 +11,7 @@ from ontal_bench.errors import UserError
 if TYPE_CHECKING:
     from ontal_bench.auditing.audit import audit as audit
     from ontal_bench.experiments.run import run as run
+    from ontal_bench.experiments.tuning import tune as tune
     from ontal_bench.experiments.weights import load_model as load_model
     from ontal_bench.harness.stream import Emission as Emission
     from ontal_bench.harness.stream import push_many as push_many
@@ -42,6 +43,7 @@ _MODULES = {
     "extract": "video.extraction",
     "from_instances": "models.wrapped",
     "from_step_scores": "models.wrapped",
+    "tune": "experiments.tuning",
     "stream_video": "harness.video",
     "write_report": "report.page",
     "push_many": "harness.stream",

@@ -27,13 +27,15 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[[int], 
             yield lambda amount: bar.advance(task, amount)
         return
 
-    started, first = time.monotonic(), done
+    started = time.monotonic()
+    first = done
     next_line = started + LOG_INTERVAL_S / 4
 
     def advance(amount: int) -> None:
         nonlocal done, next_line
         done += amount
-        if (now := time.monotonic()) >= next_line and done > first:
+        now = time.monotonic()
+        if now >= next_line and done > first:
             left = timedelta(seconds=round((now - started) * (total - done) / (done - first)))
             note(f"{title}: {done}/{total}, about {left} left")
             next_line = now + LOG_INTERVAL_S

@@ -14,7 +14,7 @@ from ontal_bench.registry.entries import find_method
 from ontal_bench.results import store
 from ontal_bench.results.protocols import load_protocol
 from ontal_bench.results.scoring import Scorer
-from ontal_bench.speed.measure import count_gflop_per_step
+from ontal_bench.speed.timing import count_gflop_per_step
 from ontal_bench.tables.entries import SOURCES
 from ontal_bench.tables.plans import variant_of
 

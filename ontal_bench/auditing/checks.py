@@ -10,24 +10,30 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from ontal_bench.harness.model import Model
+from ontal_bench.harness.pooling import Features
+from ontal_bench.harness.replay_check import steps_complete
 from ontal_bench.harness.stream import ClockedStream, Emission, push_many
 from ontal_bench.harness.wrapper import Detection
 
-Features = NDArray[np.float32]
 TOLERANCE = 1e-6  # float64 sums in another order differ far less
-MAX_STATE_GROWTH, STATE_SLACK_BYTES = 1.25, 4096
+MAX_STATE_GROWTH = 1.25
+STATE_SLACK_BYTES = 4096
 MAX_TIME_GROWTH = 2
 LONG_STREAM_BLOCKS = 16
+TIMED_STEPS = 200
+STAGGER_STEPS = 7  # each stream starts this much later than the one before
 
 
 class Checks:
     """`model` must compute in float64, where rounding cannot flip a threshold."""
 
     def __init__(self, model: Model, videos: list[Features], rate_hz: float, long_steps: int) -> None:
-        self.model, self.videos, self.rate_hz, self.long_steps = model, videos, rate_hz, long_steps
+        self.model = model
+        self.videos = videos
+        self.rate_hz = rate_hz
+        self.long_steps = long_steps
         self.logs = [self.stepped(video) for video in videos]
 
     def all(self) -> dict[str, Callable[[], str | None]]:
@@ -56,13 +62,19 @@ class Checks:
 
     def is_causal(self) -> str | None:
         """Stepping cannot see the future, so this concerns replay: other features, and another length."""
-        video, log = self.videos[0], self.open().replay(self.videos[0])
-        emitting_steps = sorted({round(emission.emitted_at * self.rate_hz) for emission in log})
-        for cut in sorted({len(video) // 3, *emitting_steps[:: max(1, len(emitting_steps) // 4)]}):
+        video = self.videos[0]
+        log = self.open().replay(video)
+        clock = self.open().clock
+        emitting_steps = sorted({steps_complete(clock, emission.emitted_at) for emission in log})
+        some_emitting_steps = emitting_steps[:: max(1, len(emitting_steps) // 4)]
+        for cut in sorted({len(video) // 3, *some_emitting_steps}):
+            until_s = clock.complete_s(cut - 1)
+            past = [emission for emission in log if emission.emitted_at <= until_s]
             for future in (video[:0], self.videos[1][::-1]):
                 changed = self.open().replay(np.concatenate([video[:cut], future]))
-                past, other = ([e for e in one if e.emitted_at * self.rate_hz < cut + 0.5] for one in (log, changed))
-                if problem := difference(past, other, f"a change after step {cut}"):
+                changed_past = [emission for emission in changed if emission.emitted_at <= until_s]
+                problem = difference(past, changed_past, f"a change after step {cut}")
+                if problem:
                     return problem
         return None
 
@@ -71,87 +83,109 @@ class Checks:
             for cuts in ([], [1, 8, 9, 80]):
                 stream = self.open()
                 replayed = [emission for chunk in np.split(video, cuts) for emission in stream.replay(chunk)]
-                if problem := difference(log, replayed + stream.finish(), "replay"):
+                problem = difference(log, replayed + stream.finish(), "replay")
+                if problem:
                     return problem
         return None
 
     def streams_are_independent(self) -> str | None:
-        ways = {
-            "interleaving": lambda streams, features: [s.push(f) for s, f in zip(streams, features, strict=True)],
-            "a batched push": push_many,
-        }
-        for way, push in ways.items():
-            streams, logs = [self.open() for _ in self.videos], [list[Emission]() for _ in self.videos]
-            for tick in range(max(map(len, self.videos)) + 7 * len(self.videos)):  # each starts 7 steps later
-                live = [(i, tick - 7 * i) for i, video in enumerate(self.videos) if 0 <= tick - 7 * i < len(video)]
-                found = push([streams[i] for i, _ in live], [self.videos[i][step] for i, step in live])
-                for (index, _), emissions in zip(live, found, strict=True):
-                    logs[index] += emissions
-            for stream, log, alone in zip(streams, logs, self.logs, strict=True):
-                if problem := difference(alone, log + stream.finish(), way):
+        for way, push in (("interleaving", _push_in_turn), ("a batched push", push_many)):
+            for alone, together in zip(self.logs, self._side_by_side(push), strict=True):
+                problem = difference(alone, together, way)
+                if problem:
                     return problem
         return None
 
+    def _side_by_side(self, push: Callable[..., list[list[Emission]]]) -> list[list[Emission]]:
+        streams = [self.open() for _ in self.videos]
+        logs: list[list[Emission]] = [[] for _ in self.videos]
+        for now in range(max(map(len, self.videos)) + STAGGER_STEPS * len(self.videos)):
+            own_steps = [now - STAGGER_STEPS * index for index in range(len(self.videos))]
+            live = [index for index, step in enumerate(own_steps) if 0 <= step < len(self.videos[index])]
+            features = [self.videos[index][own_steps[index]] for index in live]
+            for index, emissions in zip(live, push([streams[index] for index in live], features), strict=True):
+                logs[index] += emissions
+        return [log + stream.finish() for log, stream in zip(logs, streams, strict=True)]
+
     def short_streams_work(self) -> str | None:
-        if emissions := self.open().finish():
+        emissions = self.open().finish()
+        if emissions:
             return f"a stream without features emitted {emissions[0]}"
-        stream, first = self.open(), self.videos[0][:1]
-        return difference(self.stepped(first), stream.replay(first) + stream.finish(), "replay of one step")
+        stream = self.open()
+        first_step = self.videos[0][:1]
+        return difference(self.stepped(first_step), stream.replay(first_step) + stream.finish(), "replay of one step")
 
     def stays_flat(self) -> str | None:
         """State may fill up during the first half of the stream. Time is compared with a young stream's."""
-        source, block = np.concatenate(self.videos), max(1, self.long_steps // LONG_STREAM_BLOCKS)
-        stream, sizes, idle_bytes = self.open(), [], _reachable_bytes(self.model)  # state hidden in the model counts
-        for first in range(0, block * LONG_STREAM_BLOCKS, block):
-            stream.replay(source.take(np.arange(first, first + block), axis=0, mode="wrap"))
-            sizes.append(_reachable_bytes(stream) - idle_bytes)
-        early, late = max(sizes[: len(sizes) // 2]), max(sizes[len(sizes) // 2 :])
+        source = np.concatenate(self.videos)
+        block_steps = max(1, self.long_steps // LONG_STREAM_BLOCKS)
+
+        def block(number: int) -> Features:
+            return source.take(number * block_steps + np.arange(block_steps), axis=0, mode="wrap")
+
+        old = self.open()
+        idle_bytes = _reachable_bytes(self.model)  # so that state hidden in the model counts too
+        sizes = []
+        for number in range(LONG_STREAM_BLOCKS):
+            old.replay(block(number))
+            sizes.append(_reachable_bytes(old) - idle_bytes)
+        early = max(sizes[: len(sizes) // 2])
+        late = max(sizes[len(sizes) // 2 :])
         if late > MAX_STATE_GROWTH * early + STATE_SLACK_BYTES:
-            return f"state grew from {early:,} to {late:,} bytes in the second half of {stream.steps_seen:,} steps"
+            return f"state grew from {early:,} to {late:,} bytes in the second half of {old.steps_seen:,} steps"
 
-        young, ratios = self.open(), []
-        young.replay(source.take(np.arange(block), axis=0, mode="wrap"))
-        for feature in source[:200]:  # side by side, so that a busy machine slows both alike
-            old_s, young_s = (_seconds(one, feature) for one in (stream, young))
-            ratios.append(old_s / young_s)
-        if median(ratios) > MAX_TIME_GROWTH:
-            return (
-                f"a step takes {median(ratios):.1f} times as long after {stream.steps_seen:,} steps as after {block:,}"
-            )
+        young = self.open()
+        young.replay(block(0))
+        tick_steps = old.pooling.steps
+        ticks = np.array_split(source, range(tick_steps, len(source), tick_steps))[:TIMED_STEPS]
+        # Side by side, so that a busy machine slows both alike.
+        growth = median(_seconds(old, tick) / _seconds(young, tick) for tick in ticks)
+        if growth > MAX_TIME_GROWTH:
+            return f"a step takes {growth:.1f} times as long after {old.steps_seen:,} steps as after {block_steps:,}"
         return None
-
-
-def _seconds(stream: ClockedStream, feature: Features) -> float:
-    started = time.perf_counter_ns()
-    stream.push(feature)
-    return (time.perf_counter_ns() - started + 1) / 1e9
 
 
 def difference(
     expected: Sequence[Emission | Detection], found: Sequence[Emission | Detection], cause: str
 ) -> str | None:
+    """The first way in which two logs differ by more than float64's rounding, as a message."""
     for ours, theirs in zip(expected, found, strict=False):
-        close = (
-            math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=TOLERANCE) for a, b in zip(ours[1:], theirs[1:], strict=True)
-        )
-        if ours.label != theirs.label or not all(close):
+        numbers = zip(ours[1:], theirs[1:], strict=True)
+        are_close = all(math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=TOLERANCE) for a, b in numbers)
+        if ours.label != theirs.label or not are_close:
             return f"{cause} turned {ours} into {theirs}"
     return None if len(expected) == len(found) else f"{cause} gave {len(found)} instances instead of {len(expected)}"
 
 
+def _push_in_turn(streams: Sequence[ClockedStream], features: Sequence[Features]) -> list[list[Emission]]:
+    return [stream.push(feature) for stream, feature in zip(streams, features, strict=True)]
+
+
+def _seconds(stream: ClockedStream, features: Features) -> float:
+    started = time.perf_counter_ns()
+    for feature in features:
+        stream.push(feature)
+    return (time.perf_counter_ns() - started + 1) / 1e9
+
+
 def _reachable_bytes(root: object) -> int:
     """Of the objects and arrays reachable from `root`, stopping at code."""
-    seen, storages, total, pending = set[int](), dict[int, int](), 0, [root]
+    seen: set[int] = set()
+    object_bytes = 0
+    storage_bytes: dict[int, int] = {}  # by address, since tensors may share one
+    pending = [root]
     while pending:
         item = pending.pop()
         if id(item) in seen or isinstance(item, type | ModuleType):
             continue
         seen.add(id(item))
-        total += sys.getsizeof(item)
+        object_bytes += sys.getsizeof(item)
         if isinstance(item, torch.Tensor):
-            storages[item.untyped_storage().data_ptr()] = item.untyped_storage().nbytes()
+            storage_bytes[item.untyped_storage().data_ptr()] = item.untyped_storage().nbytes()
         elif isinstance(item, np.ndarray):
             pending.append(item.base)
+        elif isinstance(item, FunctionType):
+            pending += item.__closure__ or ()
         else:
-            pending += (item.__closure__ or ()) if isinstance(item, FunctionType) else gc.get_referents(item)
-    return total + sum(storages.values())
+            pending += gc.get_referents(item)
+    return object_bytes + sum(storage_bytes.values())

@@ -5,7 +5,18 @@ import sys
 import typer
 
 from ontal_bench import __version__
-from ontal_bench.cli import data, evaluating, extending, leaderboards, listing, running, streaming, tables, timing
+from ontal_bench.cli import (
+    data,
+    evaluating,
+    extending,
+    leaderboards,
+    listing,
+    running,
+    streaming,
+    tables,
+    timing,
+    tuning,
+)
 from ontal_bench.errors import UserError
 from ontal_bench.progress import note
 
@@ -27,6 +38,7 @@ app.command("list")(listing.list_things)
 app.add_typer(data.app, name="data")
 app.command("audit")(extending.audit)
 app.command("new-method")(extending.new_method)
+app.command("tune")(tuning.tune)
 app.command("speed")(timing.speed)
 app.command("reproduce")(tables.reproduce)
 app.add_typer(leaderboards.leaderboard, name="leaderboard")
@@ -51,7 +63,6 @@ def main() -> None:
         note(f"Error: {error}")
         sys.exit(2)
     except OSError as error:  # a full disk, a read-only folder
-        note(
-            f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}. Finished work is kept."
-        )
+        place = f": {error.filename}" if error.filename else ""
+        note(f"Error: {error.strerror or error}{place}. Finished work is kept.")
         sys.exit(2)

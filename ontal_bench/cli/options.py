@@ -17,6 +17,10 @@ Fold = Annotated[int | None, Option(help="One fold, counted from 1. Default: all
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="auto takes a GPU if there is one.")]
 Precision = Annotated[str, Option(metavar="fp32|bf16", help="bf16 is faster on recent hardware, and rounds more.")]
+Workers = Annotated[int, Option(min=1, max=256, help="Runs at a time on this machine.")]
+Slurm = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="Send the runs to Slurm, as in partition=gpu. Repeatable.")
+]
 DataRoot = Annotated[Path | None, Option(help="Folder with one subfolder per dataset. Default: $ONTAL_DATA.")]
 
 
@@ -24,11 +28,11 @@ def parse_changes(assignments: list[str] | None) -> dict[str, Any]:
     """Values are JSON, or else text, which the config then converts."""
     changes = {}
     for assignment in assignments or ():
-        key, equals, value = (part.strip() for part in assignment.partition("="))
+        key, equals, value = map(str.strip, assignment.partition("="))
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, such as decoding.nms_iou=0.5, not {assignment!r}.")
         try:
             changes[key] = json.loads(value)
-        except ValueError:
+        except (ValueError, RecursionError):
             changes[key] = value
     return changes

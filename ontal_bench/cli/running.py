@@ -31,9 +31,7 @@ def run(
     validate_every: Annotated[
         int | None, Option(metavar="N", help="Score held-out training videos every N updates.")
     ] = None,
-    keep_best: Annotated[
-        bool, Option("--keep-best", help="Keep the best weights on validation, not the last.")
-    ] = False,
+    keep_best: Annotated[bool, Option("--keep-best", help="Keep the best weights on validation.")] = False,
     tensorboard: Annotated[bool, Option("--tensorboard", help="Write losses and scores for TensorBoard.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -78,9 +76,8 @@ def _describe_run(summary: dict[str, Any]) -> str:
         rows.append(("mean", summary))
         if summary["without_fold_1"] and any(result["fold"] == 1 for result in summary["folds"]):
             rows.append(("without fold 1", summary["without_fold_1"]))
-    title = (
-        f"{summary['method']} ({summary['preset']}{', modified' * summary['modified']}) on {summary['dataset']}"
-        f"{' (synthetic data)' * summary['synthetic']}, {summary['split']} videos"
-    )
+    preset = f"{summary['preset']}, modified" if summary["modified"] else summary["preset"]
+    dataset = f"{summary['dataset']} (synthetic data)" if summary["synthetic"] else summary["dataset"]
+    title = f"{summary['method']} ({preset}) on {dataset}, {summary['split']} videos"
     saved = [f"Saved in {result['folder']}" for result in summary["folds"]]
     return "\n".join([title, score_table(rows, summary["tiou"]), *saved])

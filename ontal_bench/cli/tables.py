@@ -13,16 +13,14 @@ from ontal_bench.progress import note
 
 
 def reproduce(
-    table: Annotated[list[str], Option(metavar="1..7|S1..S3|fig4|all", help="Repeatable.")],
+    table: Annotated[list[str], Option(metavar="1..7|S1..S3|fig4|all|FILE.yaml", help="Repeatable.")],
     dataset: Annotated[str | None, Option(metavar="NAME|DIR", help="Default: those the table is measured on.")] = None,
     preset: options.Preset = None,
     fold: options.Fold = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs with a cost estimate, and do none.")] = False,
     style: Annotated[str, Option("--format", metavar="markdown|csv|latex")] = "markdown",
-    workers: Annotated[int, Option(min=1, max=256, help="Runs at a time on this machine.")] = 1,
-    slurm: Annotated[
-        list[str] | None, Option(metavar="KEY=VALUE", help="Send the runs to Slurm, as in partition=gpu. Repeatable.")
-    ] = None,
+    workers: options.Workers = 1,
+    slurm: options.Slurm = None,
     device: options.Device = "auto",
     precision: options.Precision = "fp32",
     data_root: options.DataRoot = None,
@@ -52,11 +50,8 @@ def reproduce(
     if dry_run:
         output.report(_estimates(groups, work.failures), as_json, _describe_estimates)
         return
-    if (
-        work.failures
-        and not groups
-        and not any(work.finished(run) for one in plans for _, runs in one.rows for run in runs)
-    ):
+    all_runs = [run for one in plans for _, runs in one.rows for run in runs]
+    if work.failures and not groups and not any(map(work.finished, all_runs)):  # there is nothing to show
         raise UserError(next(iter(work.failures.values())))
     work.carry_out(groups, workers, options.parse_changes(slurm) if slurm else None)
 

@@ -44,8 +44,11 @@ def speed(
 
 
 def _describe_speed(speed: dict[str, Any]) -> str:
-    hardware, live, training = speed["hardware"], speed["live_step_ms"], speed["training"] or {}
-    many, rows = speed["many_streams"], []
+    hardware = speed["hardware"]
+    live = speed["live_step_ms"]
+    many = speed["many_streams"]
+    training = speed["training"] or {}
+    rows = []
     if live:  # an offline method has no live steps
         rows += [
             ("live step, median (ms)", live["median"]),
@@ -67,9 +70,8 @@ def _describe_speed(speed: dict[str, Any]) -> str:
         *((f"- {module}", f"{count:,}") for module, count in speed["parameters_by_module"].items()),
     ]
     machine = hardware["gpu"] or f"{hardware['cpu']}, {hardware['threads']} threads"
-    title = (
-        f"{speed['method']} ({speed['preset']}{', modified' * speed['modified']}) at the sizes of {speed['dataset']}"
-    )
+    preset = f"{speed['preset']}, modified" if speed["modified"] else speed["preset"]
+    title = f"{speed['method']} ({preset}) at the sizes of {speed['dataset']}"
     return f"{title}: {speed['inputs']}\n{machine}, {speed['precision']}\n{table(rows)}"
 
 

@@ -85,7 +85,7 @@ def excerpts_with_emissions(model: WrappedMethod, videos: Sequence[Video], log: 
     for row in np.random.default_rng(0).permutation(len(log)):
         video = by_name[log.video[row]]
         excerpt_steps = excerpt_ticks * model.pooling_at(video.clock.rate_hz).steps
-        step = min(_steps_complete(video.clock, log.emitted_s[row]), video.num_steps) - 1
+        step = min(steps_complete(video.clock, log.emitted_s[row]), video.num_steps) - 1
         first = step - step % excerpt_steps
         if (video.name, first) not in seen:
             seen.add((video.name, first))
@@ -108,7 +108,7 @@ class ReplayCheck:
         self.against_stepping.append(Trial(excerpt, replayed, stepped + stream.finish()))
 
         # An emission that depends on the future most likely depends on the steps right after it.
-        emitting = {_steps_complete(excerpt.clock, emission.emitted_at) for emission in replayed}
+        emitting = {steps_complete(excerpt.clock, emission.emitted_at) for emission in replayed}
         cuts = self.rng.permutation(sorted(emitting - {len(features)}))[:CUTS_PER_EXCERPT]
         for cut in cuts.tolist():
             other_ending = np.roll(features[::-1], self.rng.integers(len(features)), axis=0)[cut:]
@@ -164,7 +164,7 @@ class ReplayCheck:
         return np.maximum(*counts)
 
 
-def _steps_complete(clock: Clock, time_s: float) -> int:
+def steps_complete(clock: Clock, time_s: float) -> int:
     """How many steps had arrived at an emission time."""
     return round(time_s * clock.rate_hz - clock.clip_steps) + 1
 

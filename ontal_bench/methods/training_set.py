@@ -17,6 +17,8 @@ RESIDENT_BYTES_ON_CPU = 128 * 2**20
 
 @dataclass(frozen=True)
 class TrainingVideo:
+    """One video. Step t covers the positions from t to t + 1."""
+
     num_steps: int
     rate_hz: float
     instances: NDArray[np.float64]  # (count, 3): start_step, end_step, label
@@ -26,7 +28,18 @@ class TrainingVideo:
 
 
 class TrainingSet:
-    """Serves windows of features. A set that is too large to hold is read from disk batch by batch."""
+    """Serves windows of features. A set that is too large to hold is read from disk batch by batch.
+
+    Batches are described by two integer arrays: `videos`, which index `self.videos`, and `steps` within them.
+
+    Attributes:
+        videos: The `TrainingVideo`s.
+        lengths: Their numbers of steps, (videos,).
+        num_steps: The sum of the lengths.
+        instances: (videos, most instances in a video, [start_step, end_step, label]). Padding is NaN, which fails
+            every comparison.
+        device: Where the method is, and where every tensor from here is.
+    """
 
     def __init__(
         self,
@@ -38,7 +51,9 @@ class TrainingSet:
     ) -> None:
         """`prepare` standardises raw features and moves them to the device. `process` is a rank and a count."""
         self._process = process
-        self.videos, self.settings, self._prepare = videos, settings, prepare
+        self._prepare = prepare
+        self.videos = videos
+        self.settings = settings
         self.augments = feature_width >= settings.min_augmented_width and bool(settings.blend or settings.offset_sigma)
         self.lengths = np.array([video.num_steps for video in videos])
         self.num_steps = int(self.lengths.sum())
@@ -46,8 +61,8 @@ class TrainingSet:
         self._zero = torch.zeros_like(prepare(np.zeros((1, feature_width), np.float32)))
         self.device = self._zero.device
 
-        # (videos, most instances in a video, 3). Padding is NaN, which fails every comparison.
-        self.instances = np.full((len(videos), max(1, *(len(v.instances) for v in videos)), 3), np.nan)
+        most_instances = max(1, *(len(video.instances) for video in videos))
+        self.instances = np.full((len(videos), most_instances, 3), np.nan)
         for padded, video in zip(self.instances, videos, strict=True):
             padded[: len(video.instances)] = video.instances
 
@@ -73,12 +88,15 @@ class TrainingSet:
         return np.array_split(batch, count)[rank]
 
     def draw(self, count: int, rng: np.random.Generator, tail_steps: int = 0) -> tuple[Indices, Indices]:
-        """This process's share of `count` videos and steps, drawn evenly, with `tail_steps` after each video."""
+        """`count` steps, drawn evenly from all videos and from `tail_steps` after each.
+
+        Returns videos and steps, each (count,), or under torchrun this process's share of them.
+        """
         rows = rng.integers(self.num_steps + tail_steps * len(self.videos), size=count)
         return self.locate(self.own_share(rows), tail_steps)
 
     def draw_clips(self, count: int, length: int, rng: np.random.Generator) -> tuple[Indices, Indices]:
-        """Videos, and consecutive steps, (count, length). A clip runs past the end only of a shorter video."""
+        """Videos, (count,), and consecutive steps, (count, length). Only a shorter video is run past."""
         videos, middles = self.draw(count, rng)
         firsts = np.minimum(middles - length // 2, self.lengths[videos] - length).clip(0)
         return videos, firsts[:, None] + np.arange(length)
@@ -88,12 +106,13 @@ class TrainingSet:
         return np.random.default_rng(int(torch.randint(2**62, ())))
 
     def locate(self, rows: Indices, tail_steps: int = 0) -> tuple[Indices, Indices]:
-        """The inverse of `rows`."""
+        """The inverse of `rows`: the video and the step of each row."""
         firsts = self._first_rows + tail_steps * np.arange(len(self.videos))
         videos = firsts.searchsorted(rows, side="right") - 1
         return videos, rows - firsts[videos]
 
     def inside(self, videos: Indices | int, steps: Indices) -> NDArray[np.bool_]:
+        """Which steps lie within their video. `videos` broadcasts against `steps`."""
         return (steps >= 0) & (steps < self.lengths[videos])
 
     def rows(self, videos: Indices | int, steps: Indices) -> Indices:
@@ -104,7 +123,8 @@ class TrainingSet:
         """Features, (*steps.shape, width). Steps outside their video are zero. `videos` broadcasts."""
         if self._resident is not None:
             return torch.embedding(self._resident, self.tensor(self.rows(videos, steps)))
-        videos, inside = np.broadcast_to(videos, steps.shape), self.inside(videos, steps)
+        inside = self.inside(videos, steps)
+        videos = np.broadcast_to(videos, steps.shape)
         features = self._zero.new_zeros(*steps.shape, self._zero.shape[1])
         for video in np.unique(videos[inside]):
             chosen = inside & (videos == video)
@@ -116,22 +136,29 @@ class TrainingSet:
         features = self.read(videos[:, None], steps)
         if not self.augments:
             return features
-        batch, length, width = features.shape
-        # Padding stays zero, as it is in a stream.
-        inside = self.inside(videos[:, None], steps)[..., None]
+        batch, _, width = features.shape
+        inside = self.inside(videos[:, None], steps)[..., None]  # padding stays zero, as it is in a stream
         if self.settings.blend:
-            other_videos, other_steps = self.locate(rng.integers(self.num_steps, size=batch))
-            other_steps = (other_steps[:, None] + np.arange(length)) % self.lengths[other_videos, None]
-            spans = (np.arange(length) + rng.integers(self.settings.blend_steps)) // self.settings.blend_steps
-            weights = self.settings.blend * rng.random((batch, spans[-1] + 1, 1))[:, spans] ** 2
-            features.lerp_(self.read(other_videos[:, None], other_steps), self.tensor(weights * inside))
+            self._blend_with_others(features, inside, rng)
         if self.settings.offset_sigma:
             offsets = rng.normal(0, self.settings.offset_sigma, (batch, 1, width))
             features.addcmul_(self.tensor(offsets), self.tensor(inside.astype(np.float32)))
         return features
 
+    def _blend_with_others(self, features: Tensor, inside: NDArray[np.bool_], rng: np.random.Generator) -> None:
+        """Mix a random other window into each one, in place, at a weight that changes every few steps."""
+        batch, length, _ = features.shape
+        other_videos, other_firsts = self.locate(rng.integers(self.num_steps, size=batch))
+        other_steps = (other_firsts[:, None] + np.arange(length)) % self.lengths[other_videos, None]
+
+        span_steps = self.settings.blend_steps
+        span_of_step = (np.arange(length) + rng.integers(span_steps)) // span_steps
+        draws = rng.random((batch, span_of_step[-1] + 1, 1))
+        weights = self.settings.blend * draws[:, span_of_step] ** 2
+        features.lerp_(self.read(other_videos[:, None], other_steps), self.tensor(weights * inside))
+
     def chunks(self, video: int, rng: np.random.Generator, chunk_steps: int = 256) -> Iterator[Tensor]:
-        """A whole video in order, augmented, for a stage that runs an earlier one over the training videos."""
+        """A whole video in augmented chunks, (steps, width), for a stage that runs an earlier one over it."""
         for first in range(0, self.lengths[video], chunk_steps):
             steps = np.arange(first, min(first + chunk_steps, self.lengths[video]))
             yield self.read_augmented(np.array([video]), steps[None], rng)[0]

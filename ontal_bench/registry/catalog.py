@@ -28,13 +28,13 @@ def listings() -> list[Listing]:
     """Built-in methods first. A name may occur twice; using it is then an error."""
     found = []
     for path in sorted(FOLDER.glob("*/method.yaml"), key=lambda path: path.parent.name):
-        name, card = path.parent.name, read_definition(path)
+        name = path.parent.name
+        card = read_definition(path)
         target = EntryPoint(name, card["class"], PLUGIN_GROUP)
         found.append(Listing(name, card["summary"], BUILT_IN, target, path.parent, card.get("weights_of")))
     for point in sorted(entry_points(group=PLUGIN_GROUP), key=lambda point: point.name):
-        package, summary = (
-            (point.dist.name, str(point.dist.metadata.json.get("summary", ""))) if point.dist else ("", "")
-        )
+        package = point.dist.name if point.dist else ""
+        summary = str(point.dist.metadata.json.get("summary", "")) if point.dist else ""
         found.append(Listing(point.name, summary, package, point))
     return found
 
@@ -50,5 +50,6 @@ def find_listing(name: str) -> Listing | None:
 def check_new_name(name: str) -> None:
     if not NAME.fullmatch(name):
         raise UserError(f"{name!r} cannot name a method. Use lower-case letters, digits and hyphens, as in my-method.")
-    if listing := find_listing(name):
+    listing = find_listing(name)
+    if listing is not None:
         raise UserError(f"The method name {name!r} is taken by {listing.package}. Choose another.")

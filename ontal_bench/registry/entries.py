@@ -15,6 +15,8 @@ from ontal_bench.registry.sources import source_hash
 
 MethodClass = TypeVar("MethodClass", bound=type[Method | OfflineMethod])
 DEFAULT_PRESETS = ("paper", "small")
+SEARCH_FILE = "search.yaml"
+NO_PRESETS = ("method.yaml", SEARCH_FILE)
 # Every run passes through these, whatever its method imports.
 SHARED_MODULES = ("ontal_bench.experiments.fitting", "ontal_bench.harness.detection")
 
@@ -47,7 +49,7 @@ class Entry:
     def presets(self) -> list[str]:
         if self.preset_folder is None:
             return list(DEFAULT_PRESETS)
-        return sorted(path.stem for path in self.preset_folder.glob("*.yaml") if path.stem != "method")
+        return sorted(path.stem for path in self.preset_folder.glob("*.yaml") if path.name not in NO_PRESETS)
 
     def preset(self, name: str, dataset: str) -> Preset:
         if name not in self.presets:

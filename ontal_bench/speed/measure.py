@@ -1,38 +1,36 @@
 """`ontal-bench speed`: what a method costs, measured on random weights and generated features."""
 
 import gc
-import sys
-import time
-from collections.abc import Callable, Mapping
-from functools import partial
-from itertools import count, cycle, islice
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils.flop_counter import FlopCounterMode
 
-from ontal_bench.datasets.catalog import find_dataset
+from ontal_bench.datasets.catalog import Definition, find_dataset
 from ontal_bench.datasets.splits import load_split
 from ontal_bench.errors import UserError
+from ontal_bench.experiments.fitting import measure, new_model
+from ontal_bench.experiments.scoring import protocol_of
 from ontal_bench.hardware import choose_device, choose_dtype, describe_hardware
 from ontal_bench.harness.model import Model
 from ontal_bench.harness.stream import push_many
-from ontal_bench.methods.interface import Stage, Task
 from ontal_bench.methods.parts.cuda_graphs import Graphed
+from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
 from ontal_bench.registry.entries import find_method
+from ontal_bench.registry.presets import Preset
+from ontal_bench.registry.rules import USUAL_MEASURES
+from ontal_bench.speed.timing import VIDEO_STEPS, count_gflop_per_step, peak_memory_mib, seconds_per_update, timed
 from ontal_bench.storage import PathLike
-from ontal_bench.training.updater import Updater, repeatable, seed_everything
+from ontal_bench.training.updater import seed_everything
 from ontal_bench.video.resnet import FLOW_CHANNELS, FRAME_SIZE, RGB_CHANNELS, resnet50
 
 FORMAT_VERSION = 1
-VIDEO_STEPS = 2048
+RGB_WIDTH = 2048  # wider THUMOS14 features have a flow part
 ACTION_EVERY_STEPS = 64
-COUNTED_STEPS = 32
-CALLS_TO_WARM_A_GPU = 20  # by then the CUDA graphs are recorded
 
 
 def measure_speed(
@@ -51,31 +49,22 @@ def measure_speed(
     """Each timing runs for about `seconds`, after a warm-up, and includes post-processing."""
     if not (0 < seconds <= 3600 and 1 <= streams <= 4096):
         raise UserError("--seconds must be above 0 and at most 3600, and --streams from 1 to 4096.")
-    entry, definition = find_method(method), find_dataset(dataset)
+    entry = find_method(method)
+    definition = find_dataset(dataset)
     if with_backbone and entry.offline:
         raise UserError(f"--with-backbone times a live step, and {method} is offline. Leave it out.")
-    chosen_device, dtype, preset = (
-        choose_device(device),
-        choose_dtype(precision),
-        preset or definition.default_preset,
-    )
-    plain = entry.preset_config(preset, definition.name)
-    config = entry.changed(plain, changes or {})
-    if definition.feature_width and definition.num_classes and definition.rate_hz:
-        task, rate_hz = Task(definition.feature_width, definition.num_classes), definition.rate_hz
-    else:
-        split = load_split(definition)
-        task, rate_hz = (
-            Task(split.feature_width, len(split.annotations.classes)),
-            split.train[0].clock.rate_hz,
-        )
+    chosen_device = choose_device(device)
+    dtype = choose_dtype(precision)
+    plain = entry.preset(preset or definition.default_preset, definition.name)
+    settings = plain.changed(changes or {})
+    config, feature_width, classes, rate_hz = _sizes(settings, definition)
 
-    def new_model() -> Model:
+    def seeded_model() -> Model:
         seed_everything(0)
-        return Model(entry.method(config, task), list(map(str, range(task.num_classes))))
+        return new_model(entry, config, feature_width, classes)
 
-    features = np.random.default_rng(0).standard_normal((VIDEO_STEPS, task.feature_width), dtype=np.float32)
-    model = new_model().eval()
+    features = np.random.default_rng(0).standard_normal((VIDEO_STEPS, feature_width), dtype=np.float32)
+    model = seeded_model().eval()
     gflop_per_step = count_gflop_per_step(model, rate_hz)
     if chosen_device.type == "cuda":
         torch.cuda.init()
@@ -85,8 +74,8 @@ def measure_speed(
         "format_version": FORMAT_VERSION,
         "method": method,
         "dataset": definition.name,
-        "preset": preset,
-        "modified": config != plain,
+        "preset": plain.name,
+        "modified": settings != plain,
         "inputs": "random weights, synthetic features",
         "precision": precision,
         "hardware": describe_hardware(chosen_device),
@@ -99,46 +88,32 @@ def measure_speed(
     else:
         report |= _streaming(model, features, rate_hz, seconds, streams)
     if with_backbone:
-        modalities = 2 if definition.name.startswith("thumos14") and task.feature_width > 2048 else 1
-        report["with_backbone_ms"] = _with_backbone(model, features, rate_hz, seconds, modalities, dtype)
-    del model
-    gc.collect()
-    report["training"] = (
-        _training(new_model().to(chosen_device), features, rate_hz, seconds, precision) if training else None
-    )
+        has_flow = definition.name.startswith("thumos14") and feature_width > RGB_WIDTH
+        report["with_backbone_ms"] = _with_backbone(model, features, rate_hz, seconds, 2 if has_flow else 1)
+
+    report["training"] = None
+    if training:
+        del model  # so that it is no part of training's peak
+        gc.collect()
+        report["training"] = _training(seeded_model().to(chosen_device), features, rate_hz, seconds, precision)
     return report
 
 
-def timed(work: Callable[[], object], seconds: float, device: torch.device, min_calls: int = 2) -> np.ndarray:
-    """The duration in seconds of each call of `work`, after calls that warm it up for a fifth as long."""
-    for budget_s, least in ((seconds / 5, CALLS_TO_WARM_A_GPU if device.type == "cuda" else 1), (seconds, min_calls)):
-        times = [time.perf_counter()]
-        while len(times) <= least or times[-1] - times[0] < budget_s:
-            work()
-            if device.type == "cuda":
-                torch.cuda.synchronize(device)
-            times.append(time.perf_counter())
-    return np.diff(times)
-
-
-def replayer(model: Model, rate_hz: float) -> Callable[[np.ndarray], object]:
-    """What takes recorded features: the next batch of a stream or, offline, a whole video."""
-    return partial(model.localize, rate_hz=rate_hz) if model.offline else model.open_stream(rate_hz).replay
-
-
-def count_gflop_per_step(model: Model, rate_hz: float) -> float:
-    """Of the matrix products in replay. Fused kernels are switched off, since the counter cannot see into them."""
-    steps = VIDEO_STEPS if model.offline else COUNTED_STEPS
-    steps *= model.pooling_at(rate_hz).steps
-    features = np.random.default_rng(0).standard_normal((steps, model.feature_width))
-    replay, was_enabled = replayer(model.requires_grad_(False), rate_hz), torch.backends.mkldnn.enabled
-    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
-    try:
-        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-            replay(features)
-    finally:
-        torch.backends.mkldnn.enabled = was_enabled
-    return counter.get_total_flops() / steps / 1e9
+def _sizes(settings: Preset, dataset: Definition) -> tuple[MethodConfig, int, Sequence[str], float]:
+    """The config, feature width, classes and rate. A step here is one of the method's: a tick, after any pooling."""
+    if dataset.feature_width and dataset.num_classes and dataset.rate_hz:
+        measures = USUAL_MEASURES.model_copy(
+            update={"rate_hz": dataset.rate_hz, "feature_width": dataset.feature_width}
+        )
+        classes: Sequence[str] = list(map(str, range(dataset.num_classes)))
+    else:
+        split = load_split(dataset)
+        measures = measure(split, protocol_of(split).ranking_deadline_s)
+        classes = split.annotations.classes
+    config = settings.fitted(measures)
+    tick_rate_hz = measures.rate_hz / config.data.pool_steps
+    data = config.data.model_copy(update={"pool_steps": 1})
+    return config.model_copy(update={"data": data}), measures.feature_width, classes, tick_rate_hz
 
 
 def _offline(model: Model, features: np.ndarray, rate_hz: float, seconds: float) -> dict[str, Any]:
@@ -147,16 +122,18 @@ def _offline(model: Model, features: np.ndarray, rate_hz: float, seconds: float)
         "live_step_ms": None,
         "many_streams": None,
         "replay_steps_per_s": len(features) / float(video_s.mean()),
-        "peak_memory_mib": _peak_memory_mib(model.device),
+        "peak_memory_mib": peak_memory_mib(model.device),
     }
 
 
 def _streaming(model: Model, features: np.ndarray, rate_hz: float, seconds: float, streams: int) -> dict[str, Any]:
-    batch, stream = model.replay_steps, model.open_stream(rate_hz)
-    batches, steps = cycle(np.split(features, len(features) // batch)), cycle(features)
+    stream = model.open_stream(rate_hz)
+    batch = model.replay_steps
+    batches = cycle(np.split(features, len(features) // batch))
+    steps = cycle(features)
     replay_s = timed(lambda: stream.replay(next(batches)), seconds, model.device)
     live_ms = 1000 * timed(lambda: stream.push(next(steps)), seconds, model.device, min_calls=20)
-    peak_mib = _peak_memory_mib(model.device)
+    peak_mib = peak_memory_mib(model.device)
     many = [model.open_stream(rate_hz) for _ in range(streams)]
     many_s = timed(lambda: push_many(many, [next(steps) for _ in many]), seconds, model.device)
     return {
@@ -173,12 +150,14 @@ def _streaming(model: Model, features: np.ndarray, rate_hz: float, seconds: floa
 
 @torch.inference_mode()
 def _with_backbone(
-    model: Model, features: np.ndarray, rate_hz: float, seconds: float, modalities: int, dtype: torch.dtype
+    model: Model, features: np.ndarray, rate_hz: float, seconds: float, modalities: int
 ) -> dict[str, Any]:
     """A live step after a ResNet-50 per modality, which reads the method's whole window or the new frame alone."""
+    dtype = model.compute_dtype
     channels = (RGB_CHANNELS, FLOW_CHANNELS)[:modalities]
     backbones = [Graphed(resnet50(count).to(model.device, dtype).eval()) for count in channels]
-    stream, steps = model.open_stream(rate_hz), cycle(features)
+    stream = model.open_stream(rate_hz)
+    steps = cycle(features)
 
     def median_ms(count: int) -> float:
         frames = [torch.randn(count, c, FRAME_SIZE, FRAME_SIZE, device=model.device, dtype=dtype) for c in channels]
@@ -199,33 +178,25 @@ def _with_backbone(
     }
 
 
-def _training(model: Model, features: np.ndarray, rate_hz: float, seconds: float, precision: str) -> dict[str, Any]:
+def _training(
+    model: Model, features: np.ndarray, rate_hz: float, seconds: float, precision: str
+) -> dict[str, Any] | None:
     """Of the first stage, which is the costly one."""
     starts = np.arange(0, len(features), ACTION_EVERY_STEPS)
     labels = np.arange(len(starts)) % len(model.classes)
     instances = np.column_stack([starts, starts + ACTION_EVERY_STEPS / 3, labels])
-    video = TrainingVideo(len(features), rate_hz, instances, features.__getitem__)
-    data = TrainingSet([video], features.shape[1], model.method.config.data, model.prepare)
+    ticks = model.pooling(features)
+    video = TrainingVideo(len(ticks), rate_hz, instances, ticks.__getitem__)
+    data = TrainingSet([video], ticks.shape[1], model.method.config.data, model.prepare)
     stage, update_s = seconds_per_update(model, data, seconds, precision)
+    if stage is None:
+        return None
     return {
         "stage": stage.name,
         "batch_size": stage.optimization.batch_size,
         "samples_per_s": stage.optimization.batch_size / update_s,
-        "peak_memory_mib": _peak_memory_mib(model.device),
+        "peak_memory_mib": peak_memory_mib(model.device),
     }
-
-
-def seconds_per_update(model: Model, data: TrainingSet, seconds: float, precision: str) -> tuple[Stage, float]:
-    with repeatable(model.device):
-        stage, updates = next(model.method.stages(data)), count()
-        updater, together = Updater(stage, bfloat16=precision == "bf16"), 4 if model.device.type == "cuda" else 1
-
-        def several_updates() -> None:  # as in training, the host runs ahead of a GPU
-            for update in islice(updates, together):
-                updater(update, seed_everything(update))
-
-        stage.module.train()
-        return stage, float(timed(several_updates, seconds, model.device).mean()) / together
 
 
 def _parameters_by_module(method: nn.Module) -> dict[str, int]:
@@ -234,14 +205,3 @@ def _parameters_by_module(method: nn.Module) -> dict[str, int]:
         module = ".".join(name.split(".")[:2]).removesuffix(".weight").removesuffix(".bias")
         counts[module] = counts.get(module, 0) + parameter.numel()
     return counts
-
-
-def _peak_memory_mib(device: torch.device) -> float | None:
-    """Since the process began: tensors on a GPU, or the whole process on a CPU."""
-    if device.type == "cuda":
-        return torch.cuda.max_memory_allocated(device) / 2**20
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ontal_bench.experiments.fitting import training_set, untrained_model
 from ontal_bench.hardware import choose_device, choose_dtype
-from ontal_bench.speed.measure import replayer, seconds_per_update, timed
+from ontal_bench.speed.timing import replayer, seconds_per_update, timed
 from ontal_bench.tables.reproduce import Work
 
 TRIAL_S = 0.15
@@ -44,4 +44,4 @@ def _time_briefly(work: Work) -> Costs:
 
     data = training_set(model.compute_in(choose_dtype("fp32")), job.split)
     stage, update_s = seconds_per_update(model, data, TRIAL_S, precision)
-    return Costs(training_s=stage.updates * update_s, step_s=float(batch_s) / len(features))
+    return Costs(training_s=0 if stage is None else stage.updates * update_s, step_s=float(batch_s) / len(features))

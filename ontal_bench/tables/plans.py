@@ -1,42 +1,28 @@
 """The paper's tables as lists of runs, and where the result of each run is kept."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ontal_bench.datasets.catalog import Definition, find_dataset
 from ontal_bench.datasets.splits import folds_of
-from ontal_bench.errors import unknown
+from ontal_bench.errors import UserError, unknown
 from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.registry.configs import flatten
 from ontal_bench.registry.entries import Entry, find_method
 from ontal_bench.registry.presets import Preset
-from ontal_bench.storage import RESOURCES, digest, read_definition
+from ontal_bench.storage import RESOURCES, digest
+from ontal_bench.tables.definitions import Row, Scope, TableDefinition, read_table
 
 FOLDER = RESOURCES / "protocols" / "tables"
 # Plain MATR is the row that every ablation is read against, so there it has several seeds in every table.
 BASE_METHOD = "matr"
 ABLATION_DATASET = "thumos14-actionness"
 BASE_SEEDS = 3
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str  # as in leaderboards/published.csv
-    method: str | None = None  # None for a row that is only published
-    changes: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class TableDefinition:
-    name: str
-    title: str
-    rows: list[Row]
-    measured_on: dict[str, dict[str, Any]]  # dataset -> optionally the one `fold`, the `rows`, and a count of `seeds`
-    timed: bool = False
-    parameters_of: list[str] | None = None  # the modules that the parameter column counts; by default all
+MAX_NAME_LENGTH = 200
 
 
 @dataclass(frozen=True)
@@ -64,7 +50,9 @@ class Variant:
     @property
     def name(self) -> str:
         parts = (f"+{key}={value}".replace(" ", "") for key, value in sorted(self.changes.items()))
-        return self.entry.name + "".join(parts).translate(str.maketrans("", "", "()"))
+        changes = "".join(parts).translate(str.maketrans("", "", "()"))
+        is_fit_for_a_folder = len(changes) <= MAX_NAME_LENGTH and re.fullmatch(r"[\w+=.,-]*", changes, re.ASCII)
+        return self.entry.name + (changes if is_fit_for_a_folder else f"+{digest(changes)}")
 
 
 @dataclass(frozen=True)
@@ -96,13 +84,13 @@ def table_names() -> list[str]:
 
 
 def load_table(name: str) -> TableDefinition:
+    """One of the paper's tables by its number, or a user's YAML file."""
+    if name.lower().endswith((".yaml", ".yml")):
+        return read_table(Path(name), is_users=True)
     by_lower_case = {known.lower(): known for known in table_names()}
     if name.lower() not in by_lower_case:
-        raise unknown("table", name, [*table_names(), "all"])
-    name = by_lower_case[name.lower()]
-    values = read_definition(FOLDER / f"{name}.yaml")
-    rows = [Row(**row) for row in values.pop("rows")]
-    return TableDefinition(name, rows=rows, **values)
+        raise unknown("table", name, [*table_names(), "all", "FILE.yaml"])
+    return read_table(FOLDER / f"{by_lower_case[name.lower()]}.yaml", is_users=False)
 
 
 def plan(
@@ -111,25 +99,27 @@ def plan(
     """On `dataset`, or else on each dataset that the table is measured on here."""
     if dataset:
         return [_plan_on(table, dataset, preset, fold, table.rows)]
+    if not table.measured_on:
+        raise UserError(f"Table {table.name} names no dataset under `measured_on`. Give --dataset.")
     plans = []
     for name, scope in table.measured_on.items():
-        rows = [row for row in table.rows if row.method is None or row.name in scope.get("rows", [row.name])]
+        rows = [row for row in table.rows if row.method is None or scope.rows is None or row.name in scope.rows]
         plans.append(_plan_on(table, name, preset, fold, rows))
     return plans
 
 
 def _plan_on(table: TableDefinition, dataset: str, preset: str | None, fold: int | None, rows: list[Row]) -> Plan:
     definition = find_dataset(dataset)
-    scope = table.measured_on.get(dataset, {})
+    scope = table.measured_on.get(dataset, Scope())
     preset = preset or definition.default_preset
-    folds = folds_of(definition, fold or scope.get("fold"))
+    folds = folds_of(definition, fold or scope.fold)
 
     def runs_of(row: Row) -> list[PlannedRun]:
         if row.method is None:
             return []
         variant = variant_of(row.method, preset, definition.name, row.changes)
-        is_base_row = variant.name == BASE_METHOD and dataset == ABLATION_DATASET
-        seeds = BASE_SEEDS if is_base_row else scope.get("seeds", 1)
+        is_base_row = variant.name == BASE_METHOD and dataset == ABLATION_DATASET and not table.is_users
+        seeds = BASE_SEEDS if is_base_row else scope.seeds or table.seeds
         return [PlannedRun(variant, definition, number, seed) for number in folds for seed in range(seeds)]
 
     return Plan(table, definition, preset, [(row, runs_of(row)) for row in rows])

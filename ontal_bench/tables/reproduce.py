@@ -22,7 +22,8 @@ from ontal_bench.files.predictions import read_predictions
 from ontal_bench.hardware import choose_device
 from ontal_bench.progress import note
 from ontal_bench.results import store
-from ontal_bench.speed.measure import count_gflop_per_step, measure_speed
+from ontal_bench.speed.measure import measure_speed
+from ontal_bench.speed.timing import count_gflop_per_step
 from ontal_bench.storage import write_json
 from ontal_bench.tables.plans import Plan, PlannedRun
 from ontal_bench.tables.records import find_record, find_timing, timing_record

@@ -1,0 +1,1 @@
+_base_: ../oat-osn/search.yaml

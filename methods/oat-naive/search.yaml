@@ -1,0 +1,1 @@
+_base_: ../oat-online-nms/search.yaml
