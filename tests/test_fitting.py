@@ -127,7 +127,7 @@ def test_small_is_valid_on_any_data_and_paper_never_adapts(method):
     small, paper = (find_method(method).preset(name, "") for name in ("small", "paper"))
     for rate_hz, typical_s in [(0.1, 3), (1, 0.1), (30, 4), (25, 600), (16_000, 0.5)]:
         lengths = {"short_s": typical_s / 3, "typical_s": typical_s, "long_s": typical_s * 3}
-        measures = Measures(rate_hz=rate_hz, feature_width=6, instances=3, deadline_s=5, **lengths)
+        measures = Measures(rate_hz=rate_hz, feature_width=6, classes=2, instances=3, deadline_s=5, **lengths)
         pool_steps = small.fitted(measures).data.pool_steps
         assert pool_steps == 1 or pool_steps / rate_hz < 5 / 3
         assert paper.fitted(measures) == paper.config and paper.config.data.pool_steps == 1

@@ -4,7 +4,7 @@ model: {kind: mat, width: 48, feedforward_width: 96, heads: 2, dropout: 0, xavie
         anticipation_steps: 2, generator_queries: 4, future_steps: 8}
 training: {updates: 3000}
 decoding:
-  threshold: 0.2
+  threshold: {fit: {over_root_classes: 0.8, at_least: 0.1, at_most: 0.4, multiple_of: 0.01}}
   smoothing: {fit: {seconds: 0.2, at_most: 0.6, multiple_of: 0.05}}
   min_steps: {fit: {short: 0.55, at_least: 1, at_most: 8}}
 

@@ -2,7 +2,7 @@ _base_: ../small-recipe.yaml
 model: {kind: mlp, width: 256, dropout: 0}
 training: {updates: 4000, batch_size: 256}
 decoding:
-  threshold: 0.15
+  threshold: {fit: {over_root_classes: 0.7, at_least: 0.1, at_most: 0.4, multiple_of: 0.01}}
   smoothing: {fit: {seconds: 0.24, at_most: 0.8, multiple_of: 0.05}}
   min_steps: {fit: {short: 0.55, at_least: 1, at_most: 8}}
 

@@ -3,7 +3,7 @@ model: {kind: simon, width: 64, feedforward_width: 128, heads: 4, layers: 2, dro
         clip_steps: 32, focal_alpha: 0.25, focal_gamma: 2}
 training: {updates: 6400, batch_size: 128}
 decoding:
-  threshold: 0.2
+  threshold: {fit: {over_root_classes: 0.8, at_least: 0.1, at_most: 0.4, multiple_of: 0.01}}
   smoothing: {fit: {seconds: 0.17, at_most: 0.5, multiple_of: 0.05}}
   min_steps: {fit: {short: 0.55, at_least: 1, at_most: 8}}
 

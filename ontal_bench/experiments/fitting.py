@@ -41,6 +41,7 @@ def measure(split: Split, deadline_s: float) -> Measures:
     return Measures(
         rate_hz=training_rates(split).median_hz,
         feature_width=split.feature_width,
+        classes=len(split.annotations.classes),
         instances=len(lengths_s),
         short_s=short_s,
         typical_s=typical_s,

@@ -21,6 +21,7 @@ class Measures(Settings):
 
     rate_hz: float  # the median of its videos
     feature_width: int
+    classes: int
     instances: int
     short_s: float  # the 10th percentile of its instances' lengths
     typical_s: float  # their median
@@ -43,7 +44,9 @@ class Measures(Settings):
 
 
 # Where there is no data, as in `speed`, rules read these measures, which are about those of THUMOS14.
-USUAL_MEASURES = Measures(rate_hz=5, feature_width=128, instances=3000, short_s=1, typical_s=3, long_s=8, deadline_s=5)
+USUAL_MEASURES = Measures(
+    rate_hz=5, feature_width=128, classes=20, instances=3000, short_s=1, typical_s=3, long_s=8, deadline_s=5
+)
 
 
 class Rule(Settings):
@@ -55,6 +58,7 @@ class Rule(Settings):
     deadline: PositiveFloat | None = None
     seconds: PositiveFloat | None = None
     instances: PositiveFloat | None = None
+    over_root_classes: PositiveFloat | None = None
     at_least: NonNegativeFloat = 0
     at_most: PositiveFloat
     multiple_of: PositiveInt | PositiveFloat = 1
@@ -80,6 +84,7 @@ class Rule(Settings):
             (self.deadline, measures.deadline_s * ticks_per_s),
             (self.seconds, ticks_per_s),
             (self.instances, measures.instances),
+            (self.over_root_classes, measures.classes**-0.5),
         ]
         amounts = [factor * measure for factor, measure in products if factor is not None]
         return max(self.at_least, min([*amounts, self.at_most]))

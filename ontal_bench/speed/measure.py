@@ -102,9 +102,8 @@ def measure_speed(
 def _sizes(settings: Preset, dataset: Definition) -> tuple[MethodConfig, int, Sequence[str], float]:
     """The config, feature width, classes and rate. A step here is one of the method's: a tick, after any pooling."""
     if dataset.feature_width and dataset.num_classes and dataset.rate_hz:
-        measures = USUAL_MEASURES.model_copy(
-            update={"rate_hz": dataset.rate_hz, "feature_width": dataset.feature_width}
-        )
+        sizes = {"rate_hz": dataset.rate_hz, "feature_width": dataset.feature_width, "classes": dataset.num_classes}
+        measures = USUAL_MEASURES.model_copy(update=sizes)
         classes: Sequence[str] = list(map(str, range(dataset.num_classes)))
     else:
         split = load_split(dataset)

@@ -1,0 +1,1 @@
+_base_: ../oad-threshold/search.yaml
