@@ -22,7 +22,7 @@ from ontal_bench.registry.catalog import listings
 from ontal_bench.registry.entries import find_method
 from ontal_bench.registry.rules import USUAL_MEASURES, Measures
 
-QUICK = {"training.updates": 60, "model.width": 32}
+QUICK = {"training.updates": 60, "model.width": 32, "training.learning_rate": 0.02}
 
 
 class Sums(Stream):

@@ -16,7 +16,7 @@ from ontal_bench.registry import engine, sources
 from ontal_bench.registry.entries import find_method
 from ontal_bench.tables.plans import variant_of
 
-QUICK = {"training.updates": 30, "model.width": 16}
+QUICK = {"training.updates": 30, "model.width": 16, "training.learning_rate": 0.05}
 SCRIPT = """
 from ontal_bench import Instance, Method, Stream, register
 from ontal_bench.methods.settings import MethodConfig, Settings

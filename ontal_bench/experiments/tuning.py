@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,13 @@ def tune(
     load_split(definition, data_root=root, **where)  # bad data is one error, and not one for each trial
 
     folder = Path(out).resolve()
-    options = {"preset": preset, "seeds": [seed], "device": device, "precision": precision, "data_root": root}
+    options: dict[str, Any] = {
+        "preset": preset,
+        "seeds": [seed],
+        "device": device,
+        "precision": precision,
+        "data_root": root,
+    }
     run_once = partial(run, method, definition.folder or definition.name, **options, **where)
     decoding = {key: one.choices for key, one in space.items() if key.startswith("decoding.")}
     perform = partial(_perform, run_once, decoding, folder)
@@ -164,7 +170,7 @@ def _perform(run_once: Any, decoding: dict[str, list[Any]], folder: Path, trial:
         return Trial(trial.number, trial.settings, failure=cause_of(error))
     best = _best(tried)
     note(f"Trial {trial.number}: ranking mAP {best.ranking_map:.1f}")
-    return Trial(**asdict(best) | {"before_decoding_search": first.ranking_map})
+    return replace(best, before_decoding_search=first.ranking_map)
 
 
 def _may_win(trial: Trial, max_core_s: float | None) -> bool:
