@@ -79,6 +79,8 @@ def test_ms_tcn_needs_a_rate_and_has_folds(cli, tmp_path):
     assert detections(folder) == detections(CASES / "reference-dataset")
     (folder / "groundTruth" / "cook-2.txt").write_text("pour\npuor\n")
     cli("data", "check", folder).assert_refused("cook-2.txt, line 2", "puor")
+    (folder / "groundTruth" / "cook-2.txt").write_text("")
+    cli("data", "check", folder).assert_refused("cook-2.txt is empty")
 
 
 @pytest.mark.parametrize(

@@ -148,6 +148,13 @@ def test_the_captions_have_one_identity_on_every_machine(data_root):
     assert oddities(split) == []
 
 
+@pytest.mark.parametrize("name", ["multithumos", "multithumos-captions"])
+def test_multithumos_has_its_whole_test_set(data_root, name):
+    annotations = load_test_annotations(find_dataset(name), None, data_root)
+    assert load_protocol("multithumos").mismatch(annotations) is None
+    assert (len(annotations.instances), len(annotations.classes)) == (20_208, 65)
+
+
 def write_captions(root):
     """Ten training videos and one test video, whose captions draw on 150 words."""
     rng = np.random.default_rng(0)

@@ -59,6 +59,8 @@ def _read_mapping(path: Path) -> dict[str, str]:
 
 def _read_labels(path: Path, class_of_label: dict[str, str]) -> list[str]:
     labels = [line.strip() for line in read_text(path).rstrip().splitlines()]
+    if not labels:
+        raise UserError(f"{path} is empty. Write one label for each step, or remove the file.")
     for number, label in enumerate(labels, 1):
         if label not in class_of_label:
             raise UserError(
