@@ -2,8 +2,16 @@
 
 import numpy as np
 import pytest
+import torch
 
+from ontal_bench import Instance
+from ontal_bench.datasets.catalog import dataset_names, find_dataset
+from ontal_bench.methods.interface import Task
+from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
 from ontal_bench.models.oat.objective import anchor_targets
+from ontal_bench.registry.entries import find_method
+
+TINY = {"model.width": 8, "model.feedforward_width": 8, "model.encoder_layers": 1, "model.decoder_layers": 1}
 
 
 @pytest.mark.parametrize(
@@ -17,3 +25,46 @@ def test_anchors_match_by_overlap_or_by_being_the_nearest_size(start, end, match
         offsets[0][np.flatnonzero(matched)], np.compress(matched, [4, 8, 16]), strict=True
     ):
         assert (100 + anchor * o, anchor * np.exp(log_length)) == pytest.approx((end, end - start))
+
+
+@pytest.mark.parametrize("method", ["oat-osn", "oat-naive", "oat-online-nms", "hat"])
+def test_every_two_stream_release_of_thumos14_has_two_projections(method):
+    for dataset in dataset_names():
+        is_two_stream = dataset.startswith("thumos14") and find_dataset(dataset).default_preset == "paper"
+        assert find_method(method).preset_config("paper", dataset).model.modalities == (2 if is_two_stream else 1)
+
+
+def build(method, changes=()):
+    entry = find_method(method)
+    return entry.method(entry.changed(entry.preset_config("paper", "demo"), TINY | dict(changes)), Task(2, 1)).eval()
+
+
+@pytest.mark.parametrize(("method", "step"), [("oat-naive", 1), ("oat-online-nms", 3)])
+def test_a_rule_without_the_osn_emits_once_at_its_own_moment(method, step):
+    """Every step proposes the steps from -8 to 2.5. The first scores too low."""
+    scores = [0.05, 0.25, 0.5, 0.75, 0.5]
+    proposals = np.array([[[0, -8 - now, 2.5 - now, score]] for now, score in enumerate(scores)])
+    expected = [[] for _ in scores]
+    expected[step] = [Instance(0, -8, 2.5, scores[step])]
+    assert build(method).open_stream(rate_hz=1).decide(proposals) == expected
+
+
+@torch.no_grad()
+def test_finishing_appends_zero_features():
+    torch.manual_seed(0)
+    method = build("oat-naive", {"decoding.flush_steps": 9, "decoding.nms_iou": 1})
+    features = torch.randn(5, 2)
+    stream = method.open_stream(rate_hz=1)
+    assert stream.finish() == []
+    stream.replay(features)
+    by_step = method.open_stream(rate_hz=1).replay(torch.cat([features, torch.zeros(9, 2)]))
+    expected = [instance for instances in by_step[5:] for instance in instances]
+    assert expected
+    np.testing.assert_allclose(sorted(stream.finish()), sorted(expected), atol=1e-3)
+
+
+def test_hats_history_learns_at_a_hundredth_of_the_rate():
+    method = build("hat")
+    video = TrainingVideo(9, 1, np.zeros((0, 3)), np.zeros((9, 2), np.float32).__getitem__)
+    stage = method.detector_stage(TrainingSet([video], 2, method.config.data, torch.from_numpy))
+    assert stage.learning_rate_scales == {method.network.history: 0.01}

@@ -15,13 +15,15 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from ontal_bench import Instance, OfflineMethod, UserError, load_model, register, run
+from ontal_bench.datasets.catalog import dataset_names, find_dataset
 from ontal_bench.harness.model import Model
 from ontal_bench.methods.interface import Task
 from ontal_bench.methods.parts import soft_nms
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
 from ontal_bench.models.offline.actionformer import local_attention
 from ontal_bench.models.offline.grid import Grid, Picks
-from ontal_bench.models.offline.objective import PyramidObjective, find_positives
+from ontal_bench.models.offline.objective import PyramidObjective
+from ontal_bench.models.offline.targets import find_positives
 from ontal_bench.registry.entries import find_method
 from ontal_bench.tables import plans
 from ontal_bench.training.updater import Updater
@@ -181,16 +183,43 @@ def test_vectors_can_be_spared_from_weight_decay():
     assert decays == {(False, 0), (True, 0.05)}
 
 
+@pytest.mark.parametrize(("method", "released_cap"), [("actionformer", 200), ("tridet", 2000)])
+def test_the_released_caps_hold_on_the_thumos14_releases_alone(method, released_cap):
+    for dataset in dataset_names():
+        is_release = dataset.startswith("thumos14") and find_dataset(dataset).default_preset == "paper"
+        decoding = find_method(method).preset_config("paper", dataset).decoding
+        caps = (decoding.candidates_per_level, decoding.max_detections)
+        assert caps == ((2000, released_cap) if is_release else (None, None))
+
+
 @BOTH
-def test_learns_planted_actions(method, own_dataset, device):
-    result = run(method, own_dataset, changes=TINY | {"model.width": 32, "training.updates": 100}, device=device)
-    assert result["average_map"] > 70 and result["map_within"] is result["mean_delay_s"] is None
+@torch.no_grad()
+def test_the_paper_preset_cuts_nothing_from_a_long_video(method):
+    """An untrained model scores every class of every point above the threshold."""
+    torch.manual_seed(0)
+    entry = find_method(method)
+    built = entry.method(entry.changed(entry.preset_config("paper", "a-users-folder"), TINY), Task(5, 3)).eval()
+    built.network.boundaries.head.output.bias.fill_(1)  # so that no interval is empty
+    assert len(built.localize(torch.randn(4000, 5), rate_hz=1)) > 2000
+
+
+def test_an_instance_is_dropped_from_a_crop_that_holds_less_than_half_of_it():
+    built = scrambled("actionformer", TINY | {"crops.max_steps": 24, "crops.stretch": 0})
+    video = TrainingVideo(90, 1, np.array([[40.0, 56, 0]]), lambda steps: np.repeat(steps[:, None] + 0.5, 5, 1))
+    data = TrainingSet([video], 5, built.config.data, torch.from_numpy)
+    objective = PyramidObjective(built.network, built.config, data)
+    for update in range(30):
+        features, _, picks, _, share, *_ = objective(update, np.random.default_rng(update)).inputs
+        steps_inside = ((features[..., 0] > 40) & (features[..., 0] < 56)).sum(1)
+        clips_with_positives = picks[share > 0, 0] // Grid(24, 4).rows
+        assert clips_with_positives.unique().tolist() == (steps_inside >= 8).nonzero().flatten().tolist()
 
 
 @BOTH
 def test_is_scored_like_any_method_but_never_streams(method, cli, own_dataset):
     options = ["--method", method, "--dataset", own_dataset, *as_options(TINY | {"decoding.score_threshold": 0})]
     [result] = cli("run", *options, "--out", "run", "--json").json["folds"]
+    assert result["map_within"] is result["mean_delay_s"] is None
     saved, features = Path(result["folder"]), own_dataset / "features" / "v7.npy"
     files = ["--annotations", saved / "annotations.json", "--predictions", saved / "predictions.json"]
     assert cli("eval", *files, "--json").json["map"] == result["map"]

@@ -17,6 +17,11 @@ osn_training: {epochs: 5, batch_size: 128, optimizer: adam, learning_rate: 1.0e-
                schedule: steps, cycle_epochs: 3, cycle_decay: 0.1}
 decoding: {rule: osn, score_threshold: 0.1, nms_iou: 0.3}
 
+# These features join RGB and flow. As released, each half of a feature has its own projection.
 datasets:
-  thumos14:
+  thumos14: &two_streams
     model: {modalities: 2}
+  thumos14-actionformer: *two_streams
+  thumos14-oadtr-anet: *two_streams
+  thumos14-opentad: *two_streams
+  thumos14-testra: *two_streams

@@ -20,4 +20,13 @@ training:
   decay_vectors: false
   clip_norm: 1
   average_decay: 0.999
-decoding: {score_threshold: 0.001, nms_sigma: 0.5, candidates_per_level: 2000, max_detections: 2000}
+decoding: {score_threshold: 0.001, nms_sigma: 0.5}
+
+# The released caps were chosen for THUMOS14's videos. Elsewhere they would cut a long video, so nothing is cut.
+datasets:
+  thumos14: &released_caps
+    decoding: {candidates_per_level: 2000, max_detections: 2000}
+  thumos14-actionformer: *released_caps
+  thumos14-oadtr-anet: *released_caps
+  thumos14-opentad: *released_caps
+  thumos14-testra: *released_caps

@@ -1,6 +1,7 @@
 """CommitNet, our own method: a causal network of constant cost that learns when to commit.
 
-Read `network.py`, `objective.py`, then `stream.py`. `methods/commitnet/README.md` explains the design.
+Read `config.py`, `network.py`, `targets.py`, `objective.py`, then `stream.py`. `methods/commitnet/README.md` explains
+the design.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,16 +27,21 @@ class CommitNet(Method):
 
     def stages(self, data: TrainingSet) -> Iterator[Stage]:
         objective = CommitObjective(self.network, self.config, data)
-        yield Stage("detector", self.network, self.config.training, data.num_steps // objective.clip_steps, objective)
+        clips_per_epoch = data.num_steps // objective.clip_steps
+        yield Stage("detector", self.network, self.config.training, clips_per_epoch, objective)
 
     def open_stream(self, rate_hz: float) -> CommitStream:
         return CommitStream(self.network, self.config.decoding, rate_hz)
 
     def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
-        own = cast(Sequence[CommitStream], streams)
-        outputs, state = self.network(
-            features[:, None], list(map(torch.cat, zip(*(s.state for s in own), strict=True)))
-        )
-        for row, stream in enumerate(own):
-            stream.state = [part[row : row + 1] for part in state]
-        return [stream.decide(outputs, row)[0] for row, stream in enumerate(own)]
+        """The network runs once, on a batch of every stream's state. Each stream then decides for itself."""
+        own_streams = cast(Sequence[CommitStream], streams)
+        states = [stream.state for stream in own_streams]
+        batched_state = [torch.cat(parts) for parts in zip(*states, strict=True)]
+        outputs, batched_state = self.network(features[:, None], batched_state)
+
+        emitted = []
+        for row, stream in enumerate(own_streams):
+            stream.state = [part[row : row + 1] for part in batched_state]
+            emitted.append(stream.decide(outputs, row)[0])
+        return emitted

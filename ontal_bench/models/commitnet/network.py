@@ -12,11 +12,15 @@ from ontal_bench.methods.parts.layers import at_least_float32
 from ontal_bench.methods.parts.linear import Linear
 from ontal_bench.models.commitnet.config import CommitModel
 
-TYPICAL_ACTION_TICKS = 20
-MAX_TICK_S = 0.4
+TYPICAL_ACTION_TICKS = 20  # a tick is sized so that the median instance lasts about this many ...
+MAX_TICK_S = 0.4  # ... unless it would then add too much delay
 MAX_SPAN_STEPS = 16_384
-END_SCALE_TICKS = 8
-State = list[Tensor]  # each block's recent inputs, and last the recent span features
+END_SCALE_TICKS = 8  # the unit in which the head moves a span's end
+MAX_LOG_LENGTH = 5  # the head changes a span's length by a factor of at most e^5
+INITIAL_SCORE_LOGIT = -4  # most spans hold nothing
+
+# Each block's recent inputs, and last the recent span features. All are (batch, steps kept, width).
+State = list[Tensor]
 
 
 class SpanOutputs(NamedTuple):
@@ -34,73 +38,112 @@ class CausalBlock(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.mix = nn.Sequential(Linear(3 * width, width), nn.ReLU(), nn.Dropout(dropout), Linear(width, width))
 
-    def forward(self, steps: Tensor, recent: Tensor) -> tuple[Tensor, Tensor]:
-        """`recent` holds the last 2 * dilation normalised inputs. Returns the output and the next `recent`."""
-        joined, count, dilation = torch.cat([recent, self.norm(steps)], dim=1), steps.shape[1], recent.shape[1] // 2
-        taps = torch.cat([joined[:, first : first + count] for first in (0, dilation, 2 * dilation)], dim=-1)
-        return steps + self.mix(taps), joined[:, count:]
+    def forward(self, tokens: Tensor, recent: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the output and the next `recent`.
+
+        tokens: (batch, steps, width)
+        recent: (batch, 2 * dilation, width), the normalised inputs that came before
+        """
+        steps = tokens.shape[1]
+        dilation = recent.shape[1] // 2
+        joined = torch.cat([recent, self.norm(tokens)], dim=1)
+        taps = [joined[:, first : first + steps] for first in (0, dilation, 2 * dilation)]
+        return tokens + self.mix(torch.cat(taps, dim=-1)), joined[:, steps:]
 
 
 class CommitNetwork(nn.Module):
-    span_steps: Tensor
-    tick_steps: Tensor
+    # `fit_time_scales` sets these two before training, and they are stored with the weights.
+    span_steps: Tensor  # (spans,)
+    tick_steps: Tensor  # ()
 
-    def __init__(self, shape: CommitModel, task: Task) -> None:
+    def __init__(self, settings: CommitModel, task: Task) -> None:
         super().__init__()
-        self.shape, self.task = shape, task
-        self.register_buffer("span_steps", torch.tensor(np.geomspace(4, 256, shape.spans)).round().long())
+        width = settings.width
+        span_width = settings.span_width
+        self.settings = settings
+        self.task = task
+        self.register_buffer("span_steps", torch.tensor(np.geomspace(4, 256, settings.spans)).round().long())
         self.register_buffer("tick_steps", torch.tensor(1))
-        self.projection = Linear(task.feature_width, shape.width)
-        self.blocks = nn.ModuleList(CausalBlock(shape.width, shape.dropout) for _ in range(shape.blocks))
-        self.norm = nn.LayerNorm(shape.width)
-        self.frame_head = Linear(shape.width, task.num_classes + 1)
-        self.span_parts = Linear(shape.width, 3 * shape.span_width)  # as a span's end, its start, and its inside
-        self.span_codes = nn.Parameter(0.1 * torch.randn(shape.spans, shape.span_width))
+
+        self.projection = Linear(task.feature_width, width)
+        self.blocks = nn.ModuleList(CausalBlock(width, settings.dropout) for _ in range(settings.blocks))
+        self.norm = nn.LayerNorm(width)
+        self.frame_head = Linear(width, task.num_classes + 1)
+        self.span_parts = Linear(width, 3 * span_width)  # a step as a span's end, as its start, and as its inside
+        self.span_codes = nn.Parameter(0.1 * torch.randn(settings.spans, span_width))
         self.span_head = nn.Sequential(
             nn.ReLU(),
-            Linear(shape.span_width, shape.span_width),
+            Linear(span_width, span_width),
             nn.ReLU(),
-            Linear(shape.span_width, task.num_classes + 3),
+            Linear(span_width, task.num_classes + 3),  # the scores, then the end, the length and the change
         )
-        nn.init.constant_(self.span_head.get_parameter("3.bias")[: task.num_classes], -4)  # most spans hold nothing
+        score_biases = self.span_head.get_parameter("3.bias")[: task.num_classes]
+        nn.init.constant_(score_biases, INITIAL_SCORE_LOGIT)
 
-    def fit_time_scales(self, lengths: NDArray[np.float64], rate_hz: float) -> None:
-        """From the lengths of the training instances. Spans lie denser where lengths are common."""
-        logs, places = np.log(lengths.clip(2, MAX_SPAN_STEPS)), np.linspace(0.02, 1, self.shape.spans)
-        quantiles = np.quantile(logs, places)
-        spans = np.exp((quantiles + np.linspace(quantiles[0], quantiles[-1], len(places))) / 2)
-        self.span_steps.copy_(torch.tensor(spans).round())
-        self.tick_steps.fill_(max(1, min(round(np.median(lengths) / TYPICAL_ACTION_TICKS), int(MAX_TICK_S * rate_hz))))
+    def fit_time_scales(self, instance_steps: NDArray[np.float64], rate_hz: float) -> None:
+        """Set the spans and the tick from the lengths of the training instances, (count,)."""
+        # Half by quantiles and half evenly: spans lie denser where lengths are common, and leave no wide gap.
+        log_lengths = np.log(instance_steps.clip(2, MAX_SPAN_STEPS))
+        by_quantile = np.quantile(log_lengths, np.linspace(0.02, 1, self.settings.spans))
+        evenly = np.linspace(by_quantile[0], by_quantile[-1], self.settings.spans)
+        span_steps = np.exp((by_quantile + evenly) / 2)
+        self.span_steps.copy_(torch.tensor(span_steps).round())
+
+        wanted_steps = round(np.median(instance_steps) / TYPICAL_ACTION_TICKS)
+        allowed_steps = int(MAX_TICK_S * rate_hz)
+        self.tick_steps.fill_(max(1, min(wanted_steps, allowed_steps)))
 
     def empty_state(self, batch: int) -> State:
-        tick, zeros = int(self.tick_steps), self.span_codes.new_zeros
-        state = [
-            zeros(batch, 2 * 2**index * (tick if index else 1), self.shape.width) for index in range(self.shape.blocks)
-        ]
-        return [*state, zeros(batch, int(self.span_steps.max()), 2 * self.shape.span_width)]
+        """The state before a video's first step. Its lengths set the blocks' dilations."""
+        tick_steps = int(self.tick_steps)
+        state = []
+        for index in range(self.settings.blocks):
+            dilation = 2**index * tick_steps if index else 1  # the first block reads every step
+            state.append(self.span_codes.new_zeros(batch, 2 * dilation, self.settings.width))
+        longest_span = int(self.span_steps.max())
+        state.append(self.span_codes.new_zeros(batch, longest_span, 2 * self.settings.span_width))
+        return state
 
     def forward(self, features: Tensor, state: State) -> tuple[SpanOutputs, State]:
-        """Any number of steps, (batch, steps, width): a training clip and a live step take the same path."""
-        hidden, next_state = self.projection(features), []
-        for block, recent in zip(self.blocks, state, strict=False):
+        """Any number of steps, (batch, steps, feature width): a training clip and a live step take the same path."""
+        hidden = self.projection(features)
+        next_state = []
+        for block, recent in zip(self.blocks, state[:-1], strict=True):
             hidden, recent = block(hidden, recent)
             next_state.append(recent)
-        hidden, width, count = self.norm(hidden), self.shape.span_width, features.shape[1]
+        hidden = self.norm(hidden)
 
-        # Step t speaks of the moment `lag_ticks` before it, so the span of length n reads steps t - n to t.
-        ends, others = self.span_parts(hidden).split([width, 2 * width], dim=-1)
-        history = torch.cat([state[-1], others], dim=1)
-        starts, totals = history[..., :width], at_least_float32(history[..., width:]).cumsum(1)
-        now = state[-1].shape[1] + torch.arange(count, device=features.device)
-        before = (now[:, None] - self.span_steps).flatten()
-        spans = ends[:, :, None] + self.span_codes
-        if self.shape.pool_spans:
-            start, total = (part.index_select(1, before).unflatten(1, (count, -1)) for part in (starts, totals))
-            spans = spans + start + ((totals[:, -count:, None] - total) / self.span_steps[:, None]).to(spans.dtype)
+        spans, recent = self._describe_spans(hidden, state[-1])
+        next_state.append(recent)
 
-        score_logits, offsets = at_least_float32(self.span_head(spans)).split([self.task.num_classes, 3], dim=-1)
-        end_offset, log_length, change = offsets.unbind(-1)
-        end = (END_SCALE_TICKS * end_offset - self.shape.lag_ticks) * self.tick_steps
-        intervals = torch.stack([end - self.span_steps * log_length.clamp(-5, 5).exp(), end], dim=-1)
-        outputs = SpanOutputs(score_logits, intervals, change, at_least_float32(self.frame_head(hidden)))
-        return outputs, [*next_state, history[:, count:]]
+        answers = at_least_float32(self.span_head(spans))
+        score_logits, regressions = answers.split([self.task.num_classes, 3], dim=-1)
+        end_offsets, log_lengths, change = regressions.unbind(-1)
+        ends = (END_SCALE_TICKS * end_offsets - self.settings.lag_ticks) * self.tick_steps
+        lengths = self.span_steps * log_lengths.clamp(-MAX_LOG_LENGTH, MAX_LOG_LENGTH).exp()
+        intervals = torch.stack([ends - lengths, ends], dim=-1)
+        frame_logits = at_least_float32(self.frame_head(hidden))
+        return SpanOutputs(score_logits, intervals, change, frame_logits), next_state
+
+    def _describe_spans(self, hidden: Tensor, recent: Tensor) -> tuple[Tensor, Tensor]:
+        """A vector for each span, (batch, steps, spans, span_width), and the next `recent`.
+
+        Step t speaks of the moment `lag_ticks` before it, so the span of length n reads steps t - n to t.
+        """
+        steps = hidden.shape[1]
+        width = self.settings.span_width
+        as_end, as_start_and_inside = self.span_parts(hidden).split([width, 2 * width], dim=-1)
+        history = torch.cat([recent, as_start_and_inside], dim=1)
+        spans = as_end[:, :, None] + self.span_codes
+        if not self.settings.pool_spans:
+            return spans, history[:, steps:]
+
+        as_start = history[..., :width]
+        # The mean over a span is a difference of running sums, so a long span costs no more than a short one.
+        running_sums = at_least_float32(history[..., width:]).cumsum(1)
+        end_rows = recent.shape[1] + torch.arange(steps, device=hidden.device)
+        start_rows = (end_rows[:, None] - self.span_steps).flatten()  # (steps * spans,)
+        starts = as_start.index_select(1, start_rows).unflatten(1, (steps, -1))
+        sums_before = running_sums.index_select(1, start_rows).unflatten(1, (steps, -1))
+        means = (running_sums[:, -steps:, None] - sums_before) / self.span_steps[:, None]
+        return spans + starts + means.to(spans.dtype), history[:, steps:]

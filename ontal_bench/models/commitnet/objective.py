@@ -2,100 +2,89 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
 from ontal_bench.methods.interface import Deferred
-from ontal_bench.methods.parts.losses import distance_iou_loss, masked_mean, signed_iou, soft_cross_entropy
+from ontal_bench.methods.parts.losses import distance_iou_loss, masked_mean, soft_cross_entropy
 from ontal_bench.methods.parts.step_labels import StepLabels
 from ontal_bench.methods.training_set import TrainingSet
 from ontal_bench.models.commitnet.config import CommitConfig
-from ontal_bench.models.commitnet.network import CommitNetwork
+from ontal_bench.models.commitnet.network import CommitNetwork, SpanOutputs
+from ontal_bench.models.commitnet.targets import boundary_targets, change_targets, nearby_targets, score_targets
 
-TARGETS_PER_STEP = 4
-MAX_LENGTH_RATIO = 2  # a span learns the boundaries of instances whose length is within this factor of its own
-
-
-def nearby_targets(instances: NDArray[np.float64], clip_steps: int, past: int, future: int) -> NDArray[np.float64]:
-    """For each step, instances that end near it: (clips, steps, targets, [start, end, label]), label -1 for none.
-
-    instances: (clips, any, 3) in clip steps, padded with NaN. Results are counted from their step.
-    """
-    targets, steps = np.zeros((len(instances), clip_steps, TARGETS_PER_STEP, 3)), np.arange(clip_steps)
-    for found, own in zip(targets, instances, strict=True):
-        own = own[own[:, 1] > 0]
-        own = np.concatenate([own[own[:, 1].argsort()], np.full((TARGETS_PER_STEP, 3), np.inf)])
-        first, stop = own[:, 1].searchsorted(steps - past), own[:, 1].searchsorted(steps + future)
-        skipped = (stop - first - TARGETS_PER_STEP).clip(0) // 2  # of too many, those in the middle are kept
-        rows = (first + skipped)[:, None] + np.arange(TARGETS_PER_STEP)
-        relative = own[rows].clip(0) - steps[:, None, None] * [1, 1, 0]  # a clip is seen as a video of its own
-        found[:] = np.where((rows < stop[:, None])[..., None], relative, [-1, 0, -1])
-    return targets
+CLIP_STEPS_PER_LONG_INSTANCE_STEP = 1.5  # a clip must have room for a long instance and for what follows it
 
 
 class CommitObjective:
+    """The loss terms of one update. Building it fits the network's time scales to the training set."""
+
     def __init__(self, network: CommitNetwork, config: CommitConfig, data: TrainingSet) -> None:
-        self.network, self.config, self.data = network, config, data
-        lengths = np.concatenate([np.diff(video.instances[:, :2])[:, 0] for video in data.videos])
-        network.fit_time_scales(lengths, float(np.median([video.rate_hz for video in data.videos])))
-        self.tick, self.labels = int(network.tick_steps), StepLabels(data, network.task.num_classes)
+        self.network = network
+        self.config = config
+        self.data = data
+        self.labels = StepLabels(data, network.task.num_classes)
+
+        instances = np.concatenate([video.instances for video in data.videos])
+        instance_steps = instances[:, 1] - instances[:, 0]
+        rate_hz = float(np.median([video.rate_hz for video in data.videos]))
+        network.fit_time_scales(instance_steps, rate_hz)
+
+        tick_steps = int(network.tick_steps)
+        self.lag_steps = config.model.lag_ticks * tick_steps
+        self.past_steps = config.loss.past_ticks * tick_steps
+        self.future_steps = config.loss.future_ticks * tick_steps
+        self.wait_steps = config.loss.wait_ticks * tick_steps
+
+        long_instance_steps = min(np.quantile(instance_steps, 0.99), int(network.span_steps.max()))
+        self.clip_steps = max(config.loss.clip_ticks, int(CLIP_STEPS_PER_LONG_INSTANCE_STEP * long_instance_steps))
         # Longer clips come in smaller batches, so that an update costs the same on any dataset.
-        self.clip_steps = max(
-            config.loss.clip_ticks, int(1.5 * min(np.quantile(lengths, 0.99), int(network.span_steps.max())))
-        )
         self.clips = max(1, round(config.training.batch_size * config.loss.clip_ticks / self.clip_steps))
-        self.state = network.empty_state(len(data.own_share(np.arange(self.clips))))
+        own_clips = len(data.own_share(np.arange(self.clips)))
+        self.empty_state = network.empty_state(own_clips)
 
     def __call__(self, update: int, rng: np.random.Generator) -> Deferred:
-        data, loss, tick = self.data, self.config.loss, self.tick
+        data = self.data
+        stretch = self.config.loss.stretch
         videos, middles = data.draw(self.clips, rng)
-        paces = np.exp(rng.uniform(-loss.stretch, loss.stretch, (len(videos), 1)))  # video steps per clip step
+        paces = np.exp(rng.uniform(-stretch, stretch, (len(videos), 1)))  # video steps per clip step
+
         # A clip may run into the zero features that follow its video, as a stream does when it finishes.
-        latest = data.lengths[videos, None] + (loss.past_ticks * tick - self.clip_steps) * paces
-        firsts = np.minimum(middles[:, None] - self.clip_steps * paces / 2, latest).clip(0).round()
-        steps = (firsts + (np.arange(self.clip_steps) + 0.5) * paces).astype(np.int64)
+        latest_firsts = data.lengths[videos, None] + (self.past_steps - self.clip_steps) * paces
+        centered_firsts = middles[:, None] - self.clip_steps * paces / 2
+        firsts = np.minimum(centered_firsts, latest_firsts).clip(min=0).round()  # (clips, 1)
+        clip_steps = np.arange(self.clip_steps)
+        video_steps = (firsts + (clip_steps + 0.5) * paces).astype(np.int64)  # (clips, clip_steps)
+        features = data.read_augmented(videos, video_steps, rng)
+
         instances = data.instances[videos]
-        instances[..., :2] = (instances[..., :2] - firsts[..., None]) / paces[..., None]
-        targets = nearby_targets(instances, self.clip_steps, loss.past_ticks * tick, loss.future_ticks * tick)
-        lagged = steps[:, (np.arange(self.clip_steps) - self.config.model.lag_ticks * tick).clip(0)]
-        features = data.read_augmented(videos, steps, rng)
-        return Deferred(self.losses, [features, data.tensor(targets), self.labels(videos, lagged)])
+        instances[..., :2] = (instances[..., :2] - firsts[..., None]) / paces[..., None]  # in clip steps
+        nearby = nearby_targets(instances, self.clip_steps, self.past_steps, self.future_steps)
+        lagged_steps = video_steps[:, (clip_steps - self.lag_steps).clip(min=0)]
+        return Deferred(self.losses, [features, data.tensor(nearby), self.labels(videos, lagged_steps)])
 
-    def losses(self, features: Tensor, targets: Tensor, frame_labels: Tensor) -> dict[str, Tensor]:
-        outputs, _ = self.network(features, self.state)
-        loss, wait = self.config.loss, self.config.loss.wait_ticks * self.tick
-        truth, labels = targets[..., :2], targets[:, :, None, :, 2].long()
+    def losses(self, features: Tensor, nearby: Tensor, frame_labels: Tensor) -> dict[str, Tensor]:
+        """features: (clips, steps, width). Each clip starts from the empty state, as a video does."""
+        outputs, _ = self.network(features, self.empty_state)
+        return self.terms(outputs, nearby, frame_labels)
 
+    def terms(self, outputs: SpanOutputs, nearby: Tensor, frame_labels: Tensor) -> dict[str, Tensor]:
+        """`nearby` holds the `nearby_targets`, and `frame_labels` is multi-hot, (clips, steps, classes + 1)."""
+        settings = self.config.loss
         with torch.no_grad():
-            # Each span learns the boundaries of the nearby instance whose length is most like its own.
-            ratio = (truth.diff()[:, :, None, :, 0].clamp(min=1) / self.network.span_steps[:, None]).log().abs()
-            ratio = ratio.masked_fill(labels < 0, torch.inf)
-            misfit, chosen = ratio.min(-1)  # (clips, steps, spans)
-            matched = (misfit < np.log(MAX_LENGTH_RATIO)) | (
-                (ratio == ratio.amin(2, keepdim=True)) & (labels >= 0)
-            ).any(-1)
-            own_truth = truth.gather(2, chosen[..., None].expand(-1, -1, -1, 2))
+            true_intervals, is_matched = boundary_targets(nearby, self.network.span_steps)
+            true_scores = score_targets(outputs, nearby, settings.overlap_scores)
+            true_change, change_weights = change_targets(outputs, self.wait_steps)
 
-            # A class's score is the share of the thresholds 0.3 to 0.7 that the predicted interval would pass.
-            overlap = signed_iou(outputs.intervals[..., None, :], truth[:, :, None]) * (labels >= 0)
-            worth = ((overlap - 0.25) * 2).clamp(0, 1) if loss.overlap_scores else (overlap > 0.3).float()
-            scores = torch.zeros_like(outputs.score_logits).scatter_reduce(
-                -1, labels.clamp(min=0).expand_as(worth), worth, "amax"
-            )
-
-            # How much each span's answer changes after a short wait: its interval, and its best score.
-            best = outputs.score_logits.amax(-1).sigmoid()
-            sooner, later = best[:, :-wait], best[:, wait:]
-            moved = 1 - signed_iou(outputs.intervals[:, :-wait], outputs.intervals[:, wait:] + wait).clamp(min=0)
-            change = moved + (later - sooner).abs() / torch.maximum(later, sooner).clamp(min=1e-6)
-
-        score_loss = F.binary_cross_entropy_with_logits(outputs.score_logits, scores, reduction="none").sum(-1)
-        end_error = (outputs.intervals - own_truth)[..., 1].abs() / (loss.past_ticks * self.tick)
+        score_errors = F.binary_cross_entropy_with_logits(outputs.score_logits, true_scores, reduction="none").sum(-1)
+        # IoU hardly feels the end of a long instance, but the moment to commit depends on it.
+        end_errors = (outputs.intervals - true_intervals)[..., 1].abs() / self.past_steps
+        boundary_errors = distance_iou_loss(outputs.intervals, true_intervals) + end_errors
+        change_errors = (outputs.change[:, : -self.wait_steps] - true_change).square()
+        frame_errors = soft_cross_entropy(outputs.frame_logits, frame_labels)
         return {
-            "score": score_loss.sum() / matched.sum().clamp(min=1),
-            "boundary": loss.boundary_weight
-            * masked_mean(distance_iou_loss(outputs.intervals, own_truth) + end_error, matched),
-            "change": masked_mean((outputs.change[:, :-wait] - change).square(), sooner),
-            "frame": loss.frame_weight * soft_cross_entropy(outputs.frame_logits, frame_labels).mean(),
+            "score": score_errors.sum() / is_matched.sum().clamp(min=1),
+            "boundary": settings.boundary_weight * masked_mean(boundary_errors, is_matched),
+            "change": masked_mean(change_errors, change_weights),
+            "frame": settings.frame_weight * frame_errors.mean(),
         }

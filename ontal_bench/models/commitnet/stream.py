@@ -8,51 +8,73 @@ from ontal_bench.methods.parts.nms import OnlineNms
 from ontal_bench.models.commitnet.config import CommitDecoding
 from ontal_bench.models.commitnet.network import CommitNetwork, SpanOutputs
 
-# The longest wait stays where the network has been trained to answer. It is at least a few ticks, unless features
-# are so sparse that those would take seconds.
-MIN_WAIT_TICKS, MAX_WAIT_TICKS, SPARSE_WAIT_S = 4, 12, 1.5
+MIN_WAIT_TICKS = 4
+MAX_WAIT_TICKS = 12
+SPARSE_WAIT_S = 1.5
+FLUSH_MARGIN_STEPS = 2  # a predicted end may lie a little after the video's
+
+
+def longest_wait_steps(max_wait_s: float, tick_steps: int, rate_hz: float) -> float:
+    """The setting in steps, kept within the waits at which the network has been trained to answer.
+
+    It is at least a few ticks, unless features are so sparse that those would take seconds.
+    """
+    least_steps = min(MIN_WAIT_TICKS * tick_steps, SPARSE_WAIT_S * rate_hz)
+    most_steps = MAX_WAIT_TICKS * tick_steps
+    return min(max(max_wait_s * rate_hz, least_steps), most_steps)
 
 
 class CommitStream(BatchedStream):
     def __init__(self, network: CommitNetwork, settings: CommitDecoding, rate_hz: float) -> None:
-        self.network, self.settings, self.state = network, settings, network.empty_state(1)
-        self.nms, self.next_step = OnlineNms(settings, rate_hz), 0
-        tick = int(network.tick_steps)
-        least_steps, most_steps = min(MIN_WAIT_TICKS * tick, SPARSE_WAIT_S * rate_hz), MAX_WAIT_TICKS * tick
-        self.max_wait_steps = min(max(settings.max_wait_s * rate_hz, least_steps), most_steps)
+        self.network = network
+        self.settings = settings
+        self.state = network.empty_state(1)
+        self.nms = OnlineNms(settings, rate_hz)
+        self.next_step = 0
+        self.max_wait_steps = longest_wait_steps(settings.max_wait_s, int(network.tick_steps), rate_hz)
 
     def replay(self, features: Tensor) -> list[list[Instance]]:
         outputs, self.state = self.network(features[None], self.state)
         return self.decide(outputs, 0)
 
     def decide(self, outputs: SpanOutputs, own_row: int) -> list[list[Instance]]:
-        scores, intervals, change = (
-            tensor[own_row].cpu().numpy()
-            for tensor in (outputs.score_logits.sigmoid(), outputs.intervals, outputs.change)
-        )
-        first, self.next_step = self.next_step, self.next_step + len(scores)
-        waited = -intervals[..., 1]
-        ready = (waited >= self.max_wait_steps) | ((waited >= 0) & (change.clip(0) < self.settings.tolerance))
+        """What is emitted at each of the next steps, given this stream's row in the batch of `outputs`."""
+        scores = outputs.score_logits[own_row].sigmoid().cpu().numpy()  # (steps, spans, classes)
+        intervals = outputs.intervals[own_row].cpu().numpy()  # (steps, spans, 2)
+        change = outputs.change[own_row].cpu().numpy()  # (steps, spans)
+        first_step = self.next_step
+        self.next_step += len(scores)
 
-        steps: list[list[Instance]] = [[] for _ in scores]
-        passing = ~(scores < self.settings.score_threshold)
-        for row in np.flatnonzero((passing.any(-1) & ready).any(-1)).tolist():
-            times, is_ready = (first + row + intervals[row].astype(float)).tolist(), ready[row].tolist()
-            proposals = {
-                Instance(label, times[span][0], times[span][1], float(scores[row, span, label])): is_ready[span]
-                for span, label in np.argwhere(passing[row]).tolist()
-            }
-            # A better proposal that is still waiting holds back the weaker ones that overlap it.
-            steps[row] = self.nms.commit(
-                filter(proposals.__getitem__, self.nms.suppress(proposals)), first + row, self.settings.outbid_factor
-            )
-        return steps
+        waited_steps = -intervals[..., 1]  # since the predicted end
+        is_settled = (waited_steps >= 0) & (change.clip(min=0) < self.settings.tolerance)
+        is_ready = is_settled | (waited_steps >= self.max_wait_steps)
+        is_passing = ~(scores < self.settings.score_threshold)  # NaN passes, so that the harness can report it
+        may_emit = (is_passing.any(-1) & is_ready).any(-1)  # (steps,); most steps need no further work
+
+        emitted: list[list[Instance]] = [[] for _ in scores]
+        for row in np.flatnonzero(may_emit).tolist():
+            step = first_step + row
+            times = (step + intervals[row].astype(float)).tolist()
+            span_is_ready = is_ready[row].tolist()
+            readiness = {}
+            for span, label in np.argwhere(is_passing[row]).tolist():
+                start, end = times[span]
+                proposal = Instance(label, start, end, float(scores[row, span, label]))
+                readiness[proposal] = span_is_ready[span]
+            # Suppression comes first, so a better proposal that is still waiting holds back those that overlap it.
+            ready = [proposal for proposal in self.nms.suppress(readiness) if readiness[proposal]]
+            emitted[row] = self.nms.commit(ready, step, self.settings.outbid_factor)
+        return emitted
 
     def finish(self) -> list[Instance]:
-        length, zero = self.next_step, self.state[0].new_zeros(self.network.task.feature_width)
-        found = self.flush(zero, round(self.max_wait_steps) + 2) if length else []
+        """Zero features let every proposal wait out its time. What they bring is cut to the video."""
+        video_steps = self.next_step
+        if video_steps == 0:
+            return []
+        zero_feature = self.state[0].new_zeros(self.network.task.feature_width)
+        instances = self.flush(zero_feature, round(self.max_wait_steps) + FLUSH_MARGIN_STEPS)
         return [
-            instance._replace(end_step=min(instance.end_step, length))
-            for instance in found
-            if instance.start_step < length
+            instance._replace(end_step=min(instance.end_step, video_steps))
+            for instance in instances
+            if instance.start_step < video_steps
         ]

@@ -9,8 +9,8 @@ from ontal_bench.methods.settings import EncoderDecoderSettings, Fraction, Metho
 
 
 class OatModel(EncoderDecoderSettings):
-    window_steps: PositiveInt
-    anchor_steps: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+    window_steps: PositiveInt  # the newest features, which the encoder reads
+    anchor_steps: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]  # the length of each anchor
 
 
 class OatLoss(Settings):

@@ -15,46 +15,70 @@ MAX_LOG_LENGTH = 20  # keeps exp finite
 
 
 class AnchorOutputs(NamedTuple):
+    """An anchor of length a at step t proposes the end t + a * offsets[0] and the length a * exp(offsets[1])."""
+
     class_logits: Tensor  # (batch, anchors, classes + 1), background last
-    offsets: Tensor  # (batch, anchors, 2): the end after the newest step, and the log length, both per anchor length
-    auxiliary_logits: Tensor | None = None  # HAT's, in training
+    offsets: Tensor  # (batch, anchors, 2)
+    auxiliary_logits: Tensor | None = None  # (batch, classes + 1): HAT's, in training
+
+
+def new_queries(count: int, settings: OatModel) -> nn.Parameter:
+    """(1, count, width). The released queries start at zero, which makes them slow to differ in a short training."""
+    if settings.xavier:
+        return nn.Parameter(torch.randn(1, count, settings.width))
+    return nn.Parameter(torch.zeros(1, count, settings.width))
+
+
+def new_decoder(layers: int, settings: OatModel) -> Decoder:
+    shape = LayerShape(settings.width, settings.decoder_heads, settings.feedforward_width, settings.dropout)
+    return Decoder(shape, layers)
 
 
 class OatNetwork(nn.Module):
-    anchor_steps: Tensor
+    """Callers apply `projection` themselves, so that a stream projects each feature once and not once per window."""
 
-    def __init__(self, shape: OatModel, task: Task) -> None:
+    anchor_steps: Tensor  # (anchors,)
+
+    def __init__(self, settings: OatModel, task: Task) -> None:
         super().__init__()
-        self.task, self.span_steps, width = task, shape.window_steps, shape.width
-        self.register_buffer("anchor_steps", torch.tensor(shape.anchor_steps), persistent=False)
-        self.projection = FeatureProjection(task.feature_width, width, shape.modalities)
-        self.positions = AddPositions(shape.window_steps, width, shape.dropout)
-        self.encoder = Encoder(
-            LayerShape(width, shape.encoder_heads, shape.feedforward_width, shape.dropout), shape.encoder_layers
-        )
-        self.decoder_layer = LayerShape(width, shape.decoder_heads, shape.feedforward_width, shape.dropout)
-        self.decoder = Decoder(self.decoder_layer, shape.decoder_layers)
-        self.queries = new_queries(len(shape.anchor_steps), shape)
+        width = settings.width
+        self.task = task
+        self.span_steps = settings.window_steps  # all that `forward` reads; HAT adds its history
+        self.register_buffer("anchor_steps", torch.tensor(settings.anchor_steps), persistent=False)
+
+        self.projection = FeatureProjection(task.feature_width, width, settings.modalities)
+        self.positions = AddPositions(settings.window_steps, width, settings.dropout)
+        encoder_shape = LayerShape(width, settings.encoder_heads, settings.feedforward_width, settings.dropout)
+        self.encoder = Encoder(encoder_shape, settings.encoder_layers)
+        self.decoder = new_decoder(settings.decoder_layers, settings)
+        self.queries = new_queries(len(settings.anchor_steps), settings)
         self.class_head = two_layer_head(width, width, task.num_classes + 1)
         self.offset_head = two_layer_head(width, width, 2)
 
     def forward(self, windows: Tensor) -> AnchorOutputs:
-        """windows: (batch, span_steps, width) projected features, oldest first."""
-        return self.heads(self.decoder.read(self.queries, self.encoder(self.positions(windows))))
+        """windows: (batch, span_steps, width), projected features with the oldest first."""
+        encoded = self.encoder(self.positions(windows))
+        anchors = self.decoder.read(self.queries, encoded)
+        return self.heads(anchors)
 
     def heads(self, anchors: Tensor) -> AnchorOutputs:
-        return AnchorOutputs(at_least_float32(self.class_head(anchors)), at_least_float32(self.offset_head(anchors)))
+        """anchors: (batch, anchors, width). All anchors share the two heads."""
+        class_logits = at_least_float32(self.class_head(anchors))
+        offsets = at_least_float32(self.offset_head(anchors))
+        return AnchorOutputs(class_logits, offsets)
 
     def propose(self, windows: Tensor) -> Tensor:
-        """One proposal per anchor and class: (batch, anchors * classes, [label, start, end, score])."""
-        class_logits, offsets, _ = self(windows)
-        score = class_logits.softmax(-1)[..., :-1]
-        end = self.anchor_steps * offsets[..., 0]
-        start = end - self.anchor_steps * offsets[..., 1].clamp(max=MAX_LOG_LENGTH).exp()
-        label = torch.arange(score.shape[-1], device=score.device)
-        return torch.stack(torch.broadcast_tensors(label, start[..., None], end[..., None], score), -1).flatten(1, 2)
+        """One proposal per anchor and class: (batch, anchors * classes, [label, start, end, score]).
 
+        Times are in steps, counted from the window's newest step.
+        """
+        outputs = self(windows)
+        scores = outputs.class_logits.softmax(-1)[..., :-1]  # (batch, anchors, classes)
+        labels = torch.arange(scores.shape[-1], device=scores.device)
 
-def new_queries(count: int, shape: OatModel) -> nn.Parameter:
-    """The released queries start at zero, which makes them slow to differ in a short training."""
-    return nn.Parameter((torch.randn if shape.xavier else torch.zeros)(1, count, shape.width))
+        end_offsets, log_lengths = outputs.offsets.unbind(-1)  # each (batch, anchors)
+        ends = self.anchor_steps * end_offsets
+        starts = ends - self.anchor_steps * log_lengths.clamp(max=MAX_LOG_LENGTH).exp()
+
+        columns = torch.broadcast_tensors(labels, starts[..., None], ends[..., None], scores)
+        return torch.stack(columns, dim=-1).flatten(1, 2)

@@ -1,5 +1,7 @@
 """OAT's training: anchors matched to instances by overlap, with cross-entropy and L1."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -9,53 +11,89 @@ from ontal_bench.methods.parts.losses import masked_mean, soft_cross_entropy
 from ontal_bench.methods.training_set import Indices, TrainingSet
 from ontal_bench.models.oat.config import OatConfig
 from ontal_bench.models.oat.network import AnchorOutputs, OatNetwork
+from ontal_bench.overlap import signed_iou
 
 MATCH_IOU = 0.5
+
+
+def match_anchors(starts: NDArray[np.float64], ends: NDArray[np.float64], anchor_steps: Indices) -> NDArray[np.bool_]:
+    """Which anchors answer for which instances, (batch, anchors, instances).
+
+    starts, ends: (batch, instances), counted from the newest step. An anchor of length a covers [-a, 0].
+    """
+    starts = starts[:, None]
+    ends = ends[:, None]
+    lengths = anchor_steps[:, None]
+    overlapping = signed_iou(starts, ends, -lengths, 0, min_union=1) >= MATCH_IOU
+    # Without these two rules, an instance much longer or shorter than all anchors would never be learned.
+    longest_lies_inside = (lengths == lengths.max()) & (starts < -lengths) & (ends > 0)
+    shortest_lies_around = (lengths == lengths.min()) & (starts > -lengths) & (ends < 0)
+    return overlapping | longest_lies_inside | shortest_lies_around
 
 
 def anchor_targets(
     instances: NDArray[np.float64], steps: Indices, anchor_steps: Indices, num_classes: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Multi-hot classes, (batch, anchors, classes + 1), and offsets, (batch, anchors, 2).
+    """Multi-hot classes, (batch, anchors, classes + 1), and offsets, (batch, anchors, 2), as in `AnchorOutputs`.
 
-    instances: (batch, any, 3), padded with NaN. An anchor of length a covers [t - a, t].
+    instances: (batch, any, [start, end, label]), sorted by start and padded with NaN
+    steps: (batch,), the newest step of each window
     """
-    start, end = (instances[:, None, :, side] - steps[:, None, None] for side in (0, 1))  # (batch, 1, instances)
-    length = anchor_steps[:, None]
-    iou = (np.minimum(end, 0) - np.maximum(start, -length)) / (np.maximum(end, 0) - np.minimum(start, -length)).clip(1)
-    inside_longer = (length == length.max()) & (start < -length) & (end > 0)
-    around_shorter = (length == length.min()) & (start > -length) & (end < 0)
-    sample, anchor, instance = ((iou >= MATCH_IOU) | inside_longer | around_shorter).nonzero()
+    starts = instances[..., 0] - steps[:, None]
+    ends = instances[..., 1] - steps[:, None]
+    sample, anchor, instance = match_anchors(starts, ends, anchor_steps).nonzero()  # each (matches,)
 
     classes = np.zeros((len(steps), len(anchor_steps), num_classes + 1))
-    classes[sample, anchor, instances[sample, instance, 2].astype(int)] = 1
-    classes[..., -1] = ~classes.any(-1)
-    offsets = np.zeros((*classes.shape[:2], 2))  # of several matches, the one that starts last is kept
-    start, end, length = start[sample, 0, instance], end[sample, 0, instance], anchor_steps[anchor]
-    offsets[sample, anchor] = np.column_stack([end / length, np.log((end - start).clip(1) / length)])
+    labels = instances[sample, instance, 2].astype(int)
+    classes[sample, anchor, labels] = 1
+    classes[..., -1] = ~classes.any(-1)  # an anchor without a match is background
+
+    # An anchor with several matches is written several times, so the instance that starts last stays.
+    offsets = np.zeros((len(steps), len(anchor_steps), 2))
+    lengths = (ends - starts)[sample, instance].clip(min=1)
+    offsets[sample, anchor, 0] = ends[sample, instance] / anchor_steps[anchor]
+    offsets[sample, anchor, 1] = np.log(lengths / anchor_steps[anchor])
     return classes, offsets
 
 
+def offset_loss(outputs: AnchorOutputs, classes: Tensor, offsets: Tensor) -> Tensor:
+    """The mean L1 error of the anchors that match an instance."""
+    errors = (outputs.offsets - offsets).abs().mean(-1)  # (batch, anchors)
+    is_matched = 1 - classes[..., -1]
+    return masked_mean(errors, is_matched)
+
+
 class AnchorObjective(nn.Module):
+    """The loss terms of one update. Every step of every training video ends one window."""
+
     def __init__(self, network: OatNetwork, config: OatConfig, data: TrainingSet) -> None:
         super().__init__()
-        self.network, self.config, self.data = network, config, data
+        self.network = network
+        self.config = config
+        self.data = data
 
     def forward(self, update: int, rng: np.random.Generator) -> Deferred:
-        videos, steps = self.data.draw(self.config.training.batch_size, rng, self.config.loss.tail_steps)
-        features = self.data.read_augmented(videos, steps[:, None] + np.arange(1 - self.network.span_steps, 1), rng)
-        return Deferred(self.losses, [features, *self.targets(videos, steps)])
+        videos, newest_steps = self.data.draw(self.config.training.batch_size, rng, self.config.loss.tail_steps)
+        window_steps = newest_steps[:, None] + np.arange(1 - self.network.span_steps, 1)
+        features = self.data.read_augmented(videos, window_steps, rng)
+        return Deferred(self.losses, [features, *self.targets(videos, newest_steps)])
 
     def targets(self, videos: Indices, steps: Indices) -> list[Tensor]:
-        anchor_steps, num_classes = np.array(self.config.model.anchor_steps), self.network.task.num_classes
-        return list(
-            map(self.data.tensor, anchor_targets(self.data.instances[videos], steps, anchor_steps, num_classes))
-        )
+        """The `anchor_targets` of the windows that end at `steps`, (batch,), of `videos`, (batch,)."""
+        anchor_steps = np.array(self.config.model.anchor_steps)
+        instances = self.data.instances[videos]
+        classes, offsets = anchor_targets(instances, steps, anchor_steps, self.network.task.num_classes)
+        return [self.data.tensor(classes), self.data.tensor(offsets)]
 
-    def losses(self, features: Tensor, classes: Tensor, offsets: Tensor, *more: Tensor) -> dict[str, Tensor]:
+    def losses(self, features: Tensor, *targets: Tensor) -> dict[str, Tensor]:
+        """features: (batch, span_steps, feature width)."""
         outputs = self.network(self.network.projection(features))
-        offset_l1 = masked_mean((outputs.offsets - offsets).abs().mean(-1), mask=1 - classes[..., -1])
-        return self.class_terms(outputs, classes, *more) | {"offset": offset_l1}
+        return self.terms(outputs, targets)
 
-    def class_terms(self, outputs: AnchorOutputs, classes: Tensor, *more: Tensor) -> dict[str, Tensor]:
-        return {"class": self.config.loss.class_weight * soft_cross_entropy(outputs.class_logits, classes).mean()}
+    def terms(self, outputs: AnchorOutputs, targets: Sequence[Tensor]) -> dict[str, Tensor]:
+        classes, offsets = targets
+        cross_entropy = soft_cross_entropy(outputs.class_logits, classes).mean()
+        return {
+            "class": self.config.loss.class_weight * cross_entropy,
+            "offset": offset_loss(outputs, classes, offsets),
+        }

@@ -1,4 +1,5 @@
 """ActionFormer and TriDet: offline references, which score every point of a temporal feature pyramid.
 
-Read `grid.py` and `pyramid.py`, then `actionformer.py` or `tridet.py`, then `objective.py` and `method.py`.
+Read `config.py`, `grid.py` and `pyramid.py`, then `actionformer.py` or `tridet.py` for what each method brings, then
+`targets.py` and `objective.py` for training, and `method.py` for decoding.
 """

@@ -35,48 +35,30 @@ class ActionFormerConfig(PyramidConfig):
 
 
 def local_attention(queries: Tensor, keys: Tensor, values: Tensor, inside: Tensor, heads: int, reach: int) -> Tensor:
-    """Each query attends to the keys up to `reach` steps away. Tiles of queries keep the cost linear in time."""
+    """Each query attends to the keys up to `reach` steps away. The tokens and the result are (clips, steps, width).
+
+    The queries are cut into tiles, each of which reads only the keys around it. That keeps the cost linear in time.
+    """
     clips, steps, width = queries.shape
-    tile = min(QUERIES_PER_TILE, steps)
+    tile_steps = min(QUERIES_PER_TILE, steps)
+    query_tiles = _tiles(queries, tile_steps, 0, heads)
+    key_tiles = _tiles(keys, tile_steps, reach, heads)
+    value_tiles = _tiles(values, tile_steps, reach, heads)
 
-    def tiles(tokens: Tensor, margin: int, parts: int) -> Tensor:  # (clips * tiles, parts, tile + 2 margin, any)
-        windows = F.pad(tokens, (0, 0, margin, margin + -steps % tile)).unfold(1, tile + 2 * margin, tile)
-        return windows.mT.flatten(0, 1).unflatten(-1, (parts, -1)).transpose(1, 2)
+    in_reach = inside.new_ones(tile_steps, tile_steps + 2 * reach).triu().tril(2 * reach)  # (queries, keys)
+    key_is_inside = _tiles(inside, tile_steps, reach, 1).mT  # (clips * tiles, 1, 1, keys)
+    bias = HIDDEN_KEY_BIAS * (1 - in_reach * key_is_inside)
 
-    in_window = inside.new_ones(tile, tile + 2 * reach).triu().tril(2 * reach)
-    bias = HIDDEN_KEY_BIAS * (1 - in_window * tiles(inside, reach, 1).mT)
-    mixed = F.scaled_dot_product_attention(
-        tiles(queries, 0, heads), tiles(keys, reach, heads), tiles(values, reach, heads), bias.to(queries.dtype)
-    )
+    mixed = F.scaled_dot_product_attention(query_tiles, key_tiles, value_tiles, bias.to(queries.dtype))
     return mixed.transpose(1, 2).reshape(clips, -1, width)[:, :steps]
 
 
-class TransformerBlock(nn.Module):
-    """Pre-norm. To halve the rate, the depthwise convolutions take a stride and the skip is max-pooled."""
-
-    def __init__(self, settings: ActionFormerSettings, halves: bool) -> None:
-        super().__init__()
-        width, self.halves = settings.width, halves
-        self.heads, self.reach = settings.heads, settings.window_steps // 2
-        self.attention_norm, self.feedforward_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.query, self.key, self.value = (
-            nn.Sequential(Convolution(width, width, stride=1 + halves, groups=width), nn.LayerNorm(width), linear)
-            for linear in (_square_linear(width) for _ in range(3))
-        )
-        self.output, self.feedforward = _square_linear(width), feedforward(width, settings.feedforward_width)
-        self.add_attention, self.add_feedforward = (
-            GainedSum(width, settings.initial_gain, settings.drop_path) for _ in range(2)
-        )
-
-    def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:
-        normed = self.attention_norm(tokens) * inside
-        if self.halves:
-            tokens, inside = halve(tokens), inside[:, ::2]
-        mixed = local_attention(
-            self.query(normed), self.key(normed), self.value(normed), inside, self.heads, self.reach
-        )
-        tokens = self.add_attention(tokens, self.output(mixed))
-        return self.add_feedforward(tokens, self.feedforward(self.feedforward_norm(tokens))) * inside
+def _tiles(tokens: Tensor, tile_steps: int, margin: int, heads: int) -> Tensor:
+    """From (clips, steps, width) to (clips * tiles, heads, margin + tile_steps + margin, width / heads)."""
+    missing_steps = -tokens.shape[1] % tile_steps  # of the last tile
+    padded = F.pad(tokens, (0, 0, margin, margin + missing_steps))
+    tiles = padded.unfold(1, tile_steps + 2 * margin, tile_steps).mT  # (clips, tiles, steps, width)
+    return tiles.flatten(0, 1).unflatten(-1, (heads, -1)).transpose(1, 2)
 
 
 def _square_linear(width: int) -> Linear:
@@ -85,8 +67,56 @@ def _square_linear(width: int) -> Linear:
     return linear
 
 
+def _attention_input(width: int, stride: int) -> nn.Module:
+    """What makes queries, keys or values of the tokens: a depthwise convolution, LayerNorm and a Linear."""
+    linear = _square_linear(width)
+    convolution = Convolution(width, width, stride=stride, groups=width)
+    return nn.Sequential(convolution, nn.LayerNorm(width), linear)
+
+
+class TransformerBlock(nn.Module):
+    """Pre-norm. To halve the rate, the depthwise convolutions take a stride and the skip is max-pooled."""
+
+    def __init__(self, settings: ActionFormerSettings, halves: bool) -> None:
+        super().__init__()
+        width = settings.width
+        stride = 2 if halves else 1
+        self.halves = halves
+        self.heads = settings.heads
+        self.reach = settings.window_steps // 2
+        self.attention_norm = nn.LayerNorm(width)
+        self.feedforward_norm = nn.LayerNorm(width)
+        self.query = _attention_input(width, stride)
+        self.key = _attention_input(width, stride)
+        self.value = _attention_input(width, stride)
+        self.output = _square_linear(width)
+        self.feedforward = feedforward(width, settings.feedforward_width)
+        self.add_attention = GainedSum(width, settings.initial_gain, settings.drop_path)
+        self.add_feedforward = GainedSum(width, settings.initial_gain, settings.drop_path)
+
+    def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:
+        """From (clips, steps, width) to the same, or to half as many steps."""
+        normed = self.attention_norm(tokens) * inside
+        if self.halves:
+            tokens = halve(tokens)
+            inside = inside[:, ::2]
+        queries = self.query(normed)
+        keys = self.key(normed)
+        values = self.value(normed)
+        attended = local_attention(queries, keys, values, inside, self.heads, self.reach)
+        tokens = self.add_attention(tokens, self.output(attended))
+
+        transformed = self.feedforward(self.feedforward_norm(tokens))
+        return self.add_feedforward(tokens, transformed) * inside
+
+
 class DistanceHead(BoundaryHead):
+    """One distance to the start and one to the end, for all classes of a point."""
+
     per_class = False
+
+    def __init__(self, settings: ActionFormerSettings) -> None:
+        super().__init__(settings, outputs_per_side=1)
 
     def forward(self, tokens: Tensor, inside: Tensor, picks: Picks) -> Tensor:
         return self.sides(tokens, inside, picks).squeeze(-1)
@@ -97,5 +127,5 @@ class ActionFormer(PyramidMethod):
 
     def __init__(self, config: ActionFormerConfig, task: Task) -> None:
         super().__init__(config, task)
-        settings = config.model
-        self.network = Pyramid(settings, task, partial(TransformerBlock, settings), DistanceHead(settings, 1))
+        boundaries = DistanceHead(config.model)
+        self.network = Pyramid(config.model, task, partial(TransformerBlock, config.model), boundaries)

@@ -32,8 +32,9 @@ class LossSettings(Settings):
 class SoftNmsSettings(Settings):
     score_threshold: Fraction  # before and after the scores decay
     nms_sigma: PositiveFloat
+    # Both caps hold for a whole video, however long it is. Without them nothing is cut.
     candidates_per_level: PositiveInt | None = None
-    max_detections: PositiveInt | None = None  # per video
+    max_detections: PositiveInt | None = None
 
 
 class PyramidConfig(MethodConfig):

@@ -1,5 +1,6 @@
 """Where the points of a pyramid lie: in time, and in the rows of the network's outputs."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,20 +24,27 @@ class Grid:
     """Point i of level l lies on the middle of step i * 2^l.
 
     A clip's outputs hold level after level, with a gap of one zero row around each. The heads then run once
-    on all levels, and their kernels of 3 cannot reach from one into the next.
+    on all levels, and their kernels of 3 cannot reach from one into the next. For 4 steps and 3 levels:
+
+        row    0    1  2  3  4   5    6  7   8    9  10
+        level  gap  0  0  0  0   gap  1  1   gap  2  gap
     """
 
     def __init__(self, steps: int, levels: int) -> None:
-        self.strides = 2 ** np.arange(levels)
-        self.padded_steps = int(steps + -steps % self.strides[-1])
-        self.points = self.padded_steps // self.strides
-        self.first_rows = (self.points + 1).cumsum() - self.points
-        self.rows = int(self.points.sum()) + levels + 1
+        self.strides = 2 ** np.arange(levels)  # (levels,), in steps
+        top_stride = int(self.strides[-1])
+        self.padded_steps = math.ceil(steps / top_stride) * top_stride
+        self.points = self.padded_steps // self.strides  # (levels,)
+        self.first_rows = (self.points + 1).cumsum() - self.points  # (levels,)
+        self.rows = int(self.points.sum()) + levels + 1  # of one clip
 
     def position(self, level: Indices, point: Indices) -> NDArray[np.float64]:
+        """In steps."""
         return point * self.strides[level] + 0.5
 
     def picks(self, clip: Indices | int, level: Indices, point: Indices, label: Indices) -> Indices:
         """The fields of `Picks`, (5, count)."""
         row = clip * self.rows + self.first_rows[level] + point
-        return np.stack([row, level, label, point + 1, self.points[level] - point])
+        rows_to_gap_before = point + 1
+        rows_to_gap_after = self.points[level] - point
+        return np.stack([row, level, label, rows_to_gap_before, rows_to_gap_after])

@@ -11,7 +11,7 @@ from ontal_bench.methods.parts.layers import two_layer_head
 
 
 def _as_image(tokens: Tensor) -> Tensor:
-    """A view that 2-D kernels take as channels-last. The 1-D ones would transpose a copy, there and back."""
+    """(batch, width, 1, steps): a view that 2-D kernels take as channels-last. 1-D ones would transpose a copy."""
     return tokens[:, None].permute(0, 3, 1, 2)
 
 
@@ -20,7 +20,7 @@ def _as_tokens(image: Tensor) -> Tensor:
 
 
 class Convolution(nn.Conv1d):
-    """Centred, with an odd kernel."""
+    """Centred, with an odd kernel: from (batch, steps, inputs) to (batch, steps / stride, outputs)."""
 
     def __init__(
         self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1, groups: int = 1, bias: bool = False
@@ -30,8 +30,15 @@ class Convolution(nn.Conv1d):
             nn.init.zeros_(self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        (kernel,), (stride,), weight = self.kernel_size, self.stride, self.weight[:, :, None]
-        return _as_tokens(F.conv2d(_as_image(input), weight, self.bias, (1, stride), (0, kernel // 2), 1, self.groups))
+        image = F.conv2d(
+            _as_image(input),
+            self.weight[:, :, None],
+            self.bias,
+            stride=(1, self.stride[0]),
+            padding=(0, self.kernel_size[0] // 2),
+            groups=self.groups,
+        )
+        return _as_tokens(image)
 
 
 class ConvolutionStack(nn.Module):
@@ -39,22 +46,25 @@ class ConvolutionStack(nn.Module):
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
-        self.rounds = nn.ModuleList(
-            nn.Sequential(Convolution(count, width), nn.LayerNorm(width)) for count in (inputs, width)
-        )
+        first = nn.Sequential(Convolution(inputs, width), nn.LayerNorm(width))
+        second = nn.Sequential(Convolution(width, width), nn.LayerNorm(width))
+        self.rounds = nn.ModuleList([first, second])
 
     def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:
+        """From (batch, steps, inputs) to (batch, steps, width)."""
         for layers in self.rounds:
-            tokens = layers(tokens).mul_(inside).relu_()
+            tokens = (layers(tokens) * inside).relu_()
         return tokens
 
 
 def halve(tokens: Tensor) -> Tensor:
     """Max-pooling with a kernel of 3 and a stride of 2."""
-    return _as_tokens(F.max_pool2d(_as_image(tokens), (1, 3), (1, 2), (0, 1)))
+    image = F.max_pool2d(_as_image(tokens), kernel_size=(1, 3), stride=(1, 2), padding=(0, 1))
+    return _as_tokens(image)
 
 
 def feedforward(width: int, hidden: int) -> nn.Module:
+    """Linear, GELU and Linear, with biases that start at zero."""
     layers = two_layer_head(width, hidden, width, nn.GELU)
     for name, parameter in layers.named_parameters():
         if name.endswith("bias"):
@@ -62,15 +72,24 @@ def feedforward(width: int, hidden: int) -> nn.Module:
     return layers
 
 
+class PlainSum(nn.Module):
+    """skip + branch, for where a `GainedSum` would otherwise stand."""
+
+    def forward(self, skip: Tensor, branch: Tensor) -> Tensor:
+        return skip + branch
+
+
 class GainedSum(nn.Module):
     """skip + gain * branch, with a learned gain per channel. Training drops the branch for some clips."""
 
     def __init__(self, width: int, initial_gain: float, drop_path: float) -> None:
         super().__init__()
-        self.gain, self.keep = nn.Parameter(torch.full((width,), initial_gain)), 1 - drop_path
+        self.gain = nn.Parameter(torch.full((width,), initial_gain))
+        self.keep_probability = 1 - drop_path
 
     def forward(self, skip: Tensor, branch: Tensor) -> Tensor:
         gain: Tensor = self.gain
-        if self.training and self.keep < 1:
-            gain = gain * gain.new_empty(len(branch), 1, 1).bernoulli_(self.keep).div_(self.keep)
+        if self.training and self.keep_probability < 1:
+            is_kept = gain.new_empty(len(branch), 1, 1).bernoulli_(self.keep_probability)
+            gain = gain * (is_kept / self.keep_probability)
         return torch.addcmul(skip, gain, branch)

@@ -1,4 +1,4 @@
-"""Training on crops of the videos: which points are positive, and the losses."""
+"""Training on crops of the videos: a focal loss on the classes of all points, and DIoU on the positives' boundaries."""
 
 from typing import Any, NamedTuple
 
@@ -13,105 +13,126 @@ from ontal_bench.methods.training_set import Indices, TrainingSet
 from ontal_bench.models.offline.config import PyramidConfig
 from ontal_bench.models.offline.grid import Grid, Picks
 from ontal_bench.models.offline.pyramid import Pyramid
+from ontal_bench.models.offline.targets import find_positives
 
-FOCAL_ALPHA, FOCAL_GAMMA = 0.25, 2
+FOCAL_ALPHA = 0.25
+FOCAL_GAMMA = 2
 POSITIVES_MOMENTUM = 0.9
-MIN_REACH_STRIDES, MAX_REACH_STRIDES = 2, 4  # of a positive's farther boundary; the outer levels have one limit
-TIE_STEPS = 1e-3
+MIN_PADDING_UNIT = 64
 
 
-class Positives(NamedTuple):
-    picks: Indices  # (5, count)
-    distances: NDArray[np.float64]  # (count, 2): to the start and the end, in strides
-    share: NDArray[np.float64]  # of its point: below 1 where instances of several classes tie for it
-
-
-def find_positives(instances: NDArray[np.float64], grid: Grid, center_radius: float) -> Positives:
-    """A point is positive near the centre of an instance that suits its level. The shortest instance wins.
-
-    instances: (clips, any, [start, end, label]) within their clips, padded with NaN
-    """
-    clip, index = (instances[..., 0] >= 0).nonzero()
-    start, end, label = instances[clip, index].T[..., None, None]  # against (instances, levels, nearby points)
-    level, stride = np.arange(len(grid.strides))[:, None], grid.strides[:, None]
-    center = (start + end) / 2
-    point = np.ceil((center - 0.5) / stride - center_radius).astype(np.int64) + np.arange(int(2 * center_radius) + 1)
-    position = grid.position(level, point)
-    distances = np.stack([position - start, end - position], axis=-1) / stride[..., None]
-    reach = distances.max(-1)
-    suits = ((reach >= MIN_REACH_STRIDES) | (level == 0)) & ((reach <= MAX_REACH_STRIDES) | (level == level[-1]))
-    positive = suits & (distances.min(-1) > 0) & (abs(position - center) < center_radius * stride)
-
-    owner, levels, _ = positive.nonzero()
-    picks = grid.picks(clip[owner], levels, point[positive], label.ravel()[owner].astype(np.int64))
-    order = (lengths := (end - start).ravel()[owner]).argsort(kind="stable")
-    picks, distances, lengths = picks[:, order], distances[positive][order], lengths[order]
-    _, shortest, group = np.unique(picks[0], return_index=True, return_inverse=True)
-    [tied] = (lengths <= lengths[shortest[group]] + TIE_STEPS).nonzero()
-    kept = tied[np.unique(picks[:3, tied], axis=1, return_index=True)[1]]  # once for each class of a point
-    return Positives(picks[:, kept], distances[shortest[group[kept]]], 1 / np.bincount(group[kept])[group[kept]])
+class Crops(NamedTuple):
+    videos: Indices  # (clips,)
+    first_steps: Indices  # (clips, 1), in the video
+    paces: NDArray[np.float64]  # (clips, 1): video steps per crop step
+    lengths: Indices  # (clips, 1), in crop steps
 
 
 class PyramidObjective:
+    """The loss terms of one update."""
+
     def __init__(self, network: Pyramid, config: PyramidConfig, data: TrainingSet) -> None:
-        self.network, self.config, self.data = network, config, data
-        longest = int(data.lengths.max() * np.exp(config.crops.stretch))
-        self.crop_steps = min(config.crops.max_steps, longest)
+        self.network = network
+        self.config = config
+        self.data = data
+        longest_steps = int(data.lengths.max() * np.exp(config.crops.stretch))
+        self.crop_steps = min(config.crops.max_steps, longest_steps)
 
     def __call__(self, update: int, rng: np.random.Generator) -> Deferred:
-        data, crops = self.data, self.config.crops
-        videos = data.own_share(rng.integers(len(data.videos), size=self.config.training.batch_size))
-        paces = np.exp(rng.uniform(-crops.stretch, crops.stretch, (len(videos), 1)))  # video steps per crop step
-        whole = data.lengths[videos, None] / paces
-        shortened = whole * rng.uniform(crops.min_share, 1, whole.shape)
-        lengths = np.where(whole > self.crop_steps, self.crop_steps, shortened).clip(1).astype(np.int64)
-        firsts = rng.integers(((whole - lengths).clip(0) * paces).astype(np.int64) + 1)
+        data = self.data
+        crops = self._draw_crops(rng)
 
         # Padding changes no output. A CUDA graph needs one shape for all updates, and a CPU is faster without.
-        grid = Grid(self.crop_steps if data.device.type == "cuda" else lengths.max(), self.config.model.levels)
-        inside = np.arange(grid.padded_steps) < lengths
-        steps = np.where(inside, firsts + (np.arange(grid.padded_steps) + 0.5) * paces, -1).astype(np.int64)
+        batch_steps = self.crop_steps if data.device.type == "cuda" else crops.lengths.max()
+        grid = Grid(batch_steps, self.config.model.levels)
+        crop_steps = np.arange(grid.padded_steps)
+        is_inside = crop_steps < crops.lengths  # (clips, steps)
+        video_steps = (crops.first_steps + (crop_steps + 0.5) * crops.paces).astype(np.int64)
+        video_steps[~is_inside] = -1  # outside the video, where features are zero
+        features = data.read_augmented(crops.videos, video_steps, rng)
+        inside = data.tensor(is_inside[..., None].astype(np.float32))
+        return Deferred(self.losses, [features, inside, *self.targets(self._instances_in(crops), grid)])
 
-        instances = data.instances[videos]
-        uncut = (instances[..., :2] - firsts[..., None]) / paces[..., None]
-        instances[..., :2] = uncut.clip(0, lengths[..., None])
-        instances[(np.diff(instances[..., :2]) < crops.min_instance_share * np.diff(uncut))[..., 0]] = np.nan
+    def _draw_crops(self, rng: np.random.Generator) -> Crops:
+        """A long video is cut to the crop's length, and a shorter one loses a random part."""
+        settings = self.config.crops
+        videos = self.data.own_share(rng.integers(len(self.data.videos), size=self.config.training.batch_size))
+        paces = np.exp(rng.uniform(-settings.stretch, settings.stretch, (len(videos), 1)))
+        whole_lengths = self.data.lengths[videos, None] / paces
+        shortened_lengths = whole_lengths * rng.uniform(settings.min_share, 1, whole_lengths.shape)
+        lengths = np.where(whole_lengths > self.crop_steps, self.crop_steps, shortened_lengths)
+        lengths = lengths.clip(min=1).astype(np.int64)
+        spare_video_steps = ((whole_lengths - lengths).clip(min=0) * paces).astype(np.int64)
+        return Crops(videos, rng.integers(spare_video_steps + 1), paces, lengths)
+
+    def _instances_in(self, crops: Crops) -> NDArray[np.float64]:
+        """(clips, any, [start, end, label]) in crop steps, cut to the crop. Those that lose too much become NaN."""
+        instances = self.data.instances[crops.videos]
+        uncut = (instances[..., :2] - crops.first_steps[..., None]) / crops.paces[..., None]
+        cut = uncut.clip(0, crops.lengths[..., None])
+        uncut_lengths = uncut[..., 1] - uncut[..., 0]
+        cut_lengths = cut[..., 1] - cut[..., 0]
+        instances[..., :2] = cut
+        instances[cut_lengths < self.config.crops.min_instance_share * uncut_lengths] = np.nan
+        return instances
+
+    def targets(self, instances: NDArray[np.float64], grid: Grid) -> list[Tensor]:
+        """What `losses` takes after `inside`, for instances in crop steps, (clips, any, [start, end, label])."""
         picks, distances, share = find_positives(instances, grid, self.config.loss.center_radius)
-
         # Boundaries are learned at positives alone, so their heads need only the rows near those.
-        reach = self.network.boundaries.reach_rows
-        near_rows = np.unique((picks[0, :, None] + np.arange(-reach, reach + 1)).clip(0, len(videos) * grid.rows - 1))
-        targets = map(_padded, (picks.T, distances, share, near_rows, near_rows.searchsorted(picks[0])))
-        features, mask = data.read_augmented(videos, steps, rng), data.tensor(inside[..., None].astype(np.float32))
-        return Deferred(self.losses, [features, mask, *map(data.tensor, targets)])
+        rows = picks[0]
+        near_rows = self.network.boundaries.rows_read(rows, len(instances) * grid.rows)
+        row_among_near = near_rows.searchsorted(rows)
+        targets = (picks.T, distances, share, near_rows, row_among_near)
+        return [self.data.tensor(_padded(target)) for target in targets]
 
-    def losses(self, features: Tensor, inside: Tensor, *targets: Tensor) -> dict[str, Tensor]:
-        pick_fields, distances, share, near_rows, row_among_near = targets
-        network, picks, is_positive = self.network, Picks(*pick_fields.T), (share > 0).to(share.dtype)
+    def losses(
+        self,
+        features: Tensor,  # (clips, steps, width)
+        inside: Tensor,  # (clips, steps, 1)
+        pick_fields: Tensor,  # (positives, 5); this and the next two are the `Positives`, padded
+        distances: Tensor,
+        share: Tensor,
+        near_rows: Tensor,  # (any,): the rows that the positives' boundaries depend on
+        row_among_near: Tensor,  # (positives,)
+    ) -> dict[str, Tensor]:
+        network = self.network
+        picks = Picks(*pick_fields.T)
+        is_positive = (share > 0).to(share.dtype)
         if self.config.crops.noise_sigma:
             features = features.addcmul(torch.randn_like(features), inside, value=self.config.crops.noise_sigma)
+
         points = network(features, inside)
-        logits = network.classes(*points)
-        predicted = _around_point(network.boundaries(*points.only(near_rows), picks._replace(row=row_among_near)))
+        logits = network.classes(*points)  # (clips * rows, classes)
+        predicted_distances = network.boundaries(*points.only(near_rows), picks._replace(row=row_among_near))
+        predicted = _around_point(predicted_distances)
         truth = _around_point(distances)
 
-        cells = picks.row * logits.shape[1] + picks.label
-        labels = logits.new_zeros(logits.numel()).index_add(0, cells, is_positive).view_as(logits)
+        positive_cells = picks.row * logits.shape[1] + picks.label  # in the flattened logits
+        labels = logits.new_zeros(logits.numel()).index_add(0, positive_cells, is_positive).view_as(logits)
         focal = sigmoid_focal(logits, labels, FOCAL_ALPHA, FOCAL_GAMMA) * points.inside.flatten(0, 1)
-        discount = 1 - signed_iou(predicted, truth).clamp(min=1e-8) ** self.config.loss.iou_power
-        class_loss = focal.sum() - (is_positive * discount * focal.flatten().index_select(0, cells)).sum()
-        boundary_loss = distance_iou_loss(predicted, truth) * (is_positive if network.boundaries.per_class else share)
+        # TriDet weights a positive's loss by its IoU to a power. What it thereby loses is taken off the sum.
+        iou_weights = signed_iou(predicted, truth).clamp(min=1e-8) ** self.config.loss.iou_power
+        lost_shares = is_positive * (1 - iou_weights)
+        class_loss = focal.sum() - (lost_shares * focal.flatten().index_select(0, positive_cells)).sum()
 
-        network.mean_positives.lerp_(share.sum().clamp(min=1), 1 - POSITIVES_MOMENTUM)
-        return {"class": class_loss / network.mean_positives, "boundary": boundary_loss.sum() / network.mean_positives}
+        # Boundaries that the classes of a point share count once for the point.
+        boundary_weights = is_positive if network.boundaries.per_class else share
+        boundary_loss = (distance_iou_loss(predicted, truth) * boundary_weights).sum()
+
+        positive_points = share.sum().clamp(min=1)
+        network.mean_positives.lerp_(positive_points, 1 - POSITIVES_MOMENTUM)
+        return {"class": class_loss / network.mean_positives, "boundary": boundary_loss / network.mean_positives}
 
 
 def _padded(rows: NDArray[Any]) -> NDArray[Any]:
     """With zeros up to one of a few lengths, so that shapes recur. An added pick has no share, and so no loss."""
-    unit = max(64, 2 ** len(rows).bit_length() // 4)
-    return np.pad(rows, [(0, unit - len(rows) % unit), *[(0, 0)] * (rows.ndim - 1)])
+    next_power_of_two = 2 ** len(rows).bit_length()
+    unit = max(MIN_PADDING_UNIT, next_power_of_two // 4)
+    added_rows = unit - len(rows) % unit
+    return np.concatenate([rows, np.zeros((added_rows, *rows.shape[1:]), rows.dtype)])
 
 
 def _around_point(distances: Tensor) -> Tensor:
-    """Intervals, with the point at 0."""
+    """From distances to the start and the end, (count, 2), to intervals with the point at 0."""
     return torch.stack([-distances[:, 0], distances[:, 1]], dim=1)

@@ -5,32 +5,51 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ontal_bench.methods.interface import Task
 from ontal_bench.methods.parts.layers import at_least_float32
+from ontal_bench.methods.training_set import Indices
 from ontal_bench.models.offline.config import PyramidSettings
 from ontal_bench.models.offline.grid import Picks
 from ontal_bench.models.offline.layers import Convolution, ConvolutionStack
 
-PRIOR_PROBABILITY = 0.01
+PRIOR_PROBABILITY = 0.01  # every score starts here
 INITIAL_POSITIVES = 100.0
 HEAD_REACH_ROWS = 3  # three kernels of 3
 
 
+class Points(NamedTuple):
+    """All levels of a batch, in the rows of `Grid`."""
+
+    tokens: Tensor  # (clips, rows, width)
+    inside: Tensor  # (clips, rows, 1): 0 on gaps and padding
+
+    def only(self, rows: Tensor) -> "Points":
+        """Some rows of the batch, (count,), as one clip."""
+        tokens = self.tokens.flatten(0, 1).index_select(0, rows)
+        inside = self.inside.flatten(0, 1).index_select(0, rows)
+        return Points(tokens[None], inside[None])
+
+
 class Head(nn.Module):
-    """Three convolutions, shared by the levels. Outputs are (clips * rows, count), and 0 on gaps and padding."""
+    """Three convolutions, shared by the levels."""
 
     def __init__(self, width: int, outputs: int, scores_classes: bool) -> None:
         super().__init__()
-        self.stack, self.output = ConvolutionStack(width, width), Convolution(width, outputs, bias=True)
+        self.stack = ConvolutionStack(width, width)
+        self.output = Convolution(width, outputs, bias=True)
         if scores_classes:
-            nn.init.constant_(self.output.get_parameter("bias"), -math.log(1 / PRIOR_PROBABILITY - 1))
+            prior_logit = -math.log(1 / PRIOR_PROBABILITY - 1)
+            nn.init.constant_(self.output.get_parameter("bias"), prior_logit)
 
     def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:
-        return at_least_float32(self.output(self.stack(tokens, inside)) * inside).flatten(0, 1)
+        """From `Points` to (clips * rows, outputs), with 0 on gaps and padding."""
+        outputs = self.output(self.stack(tokens, inside)) * inside
+        return at_least_float32(outputs).flatten(0, 1)
 
 
 class BoundaryHead(nn.Module, ABC):
@@ -45,25 +64,22 @@ class BoundaryHead(nn.Module, ABC):
     def sides(self, tokens: Tensor, inside: Tensor, picks: Picks) -> Tensor:
         """The regression head's outputs for the start and the end, (count, 2, outputs_per_side)."""
         scales = self.level_scales.index_select(0, picks.level)[:, None]
-        return F.relu(scales * self.head(tokens, inside).index_select(0, picks.row)).unflatten(1, (2, -1))
+        outputs = self.head(tokens, inside).index_select(0, picks.row)
+        return F.relu(scales * outputs).unflatten(1, (2, -1))
+
+    def rows_read(self, picked_rows: Indices, all_rows: int) -> Indices:
+        """The rows, in order, that the boundaries at `picked_rows` depend on. `Points.only` cuts them out."""
+        neighbours = np.unique(picked_rows)[:, None] + np.arange(-self.reach_rows, self.reach_rows + 1)
+        return np.unique(neighbours.clip(0, all_rows - 1))
 
     @abstractmethod
     def forward(self, tokens: Tensor, inside: Tensor, picks: Picks) -> Tensor:
         """Distances from each pick to its start and its end, (count, 2), in strides of its level."""
 
 
-class Points(NamedTuple):
-    """All levels of a batch, in the rows of `Grid`."""
-
-    tokens: Tensor  # (clips, rows, width)
-    inside: Tensor  # (clips, rows, 1)
-
-    def only(self, rows: Tensor) -> "Points":
-        """Some rows of the batch, as one clip."""
-        return Points(*(part.flatten(0, 1).index_select(0, rows)[None] for part in self))
-
-
 class Pyramid(nn.Module):
+    """`forward` gives the points. Callers then apply `classes` to all of them, and `boundaries` to those they pick."""
+
     mean_positives: Tensor  # in a batch: the running count that the losses are divided by
 
     def __init__(
@@ -80,18 +96,26 @@ class Pyramid(nn.Module):
         self.register_buffer("mean_positives", torch.tensor(INITIAL_POSITIVES))
 
     def forward(self, features: Tensor, inside: Tensor) -> Points:
-        """features: (clips, `Grid.padded_steps`, width), with zeros on the padding."""
+        """features: (clips, `Grid.padded_steps`, width). They and `inside`, (clips, steps, 1), are 0 on the padding."""
         tokens = self.stem(features, inside)
         for block in self.full_rate_blocks:
             tokens = block(tokens, inside)
-        levels, masks = [tokens], [inside]
+
+        levels = [tokens]
+        masks = [inside]
         for block in self.halving_blocks:
             levels.append(block(levels[-1], masks[-1]))
             masks.append(masks[-1][:, ::2])
-        inside = _with_gaps(masks)
-        return Points(_with_gaps([norm(x) for norm, x in zip(self.level_norms, levels, strict=True)]) * inside, inside)
+
+        normed_levels = [norm(level) for norm, level in zip(self.level_norms, levels, strict=True)]
+        row_is_inside = _with_gaps(masks)
+        return Points(_with_gaps(normed_levels) * row_is_inside, row_is_inside)
 
 
 def _with_gaps(levels: list[Tensor]) -> Tensor:
+    """Join the levels along time, as `Grid` lays them out."""
     gap = torch.zeros_like(levels[0][:, :1])
-    return torch.cat([gap, *(part for level in levels for part in (level, gap))], dim=1)
+    parts = [gap]
+    for level in levels:
+        parts += [level, gap]
+    return torch.cat(parts, dim=1)

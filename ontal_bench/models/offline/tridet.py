@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from ontal_bench.methods.interface import Task
 from ontal_bench.models.offline.config import PyramidConfig, PyramidSettings
 from ontal_bench.models.offline.grid import Picks
-from ontal_bench.models.offline.layers import Convolution, GainedSum, feedforward, halve
+from ontal_bench.models.offline.layers import Convolution, GainedSum, PlainSum, feedforward, halve
 from ontal_bench.models.offline.method import PyramidMethod
 from ontal_bench.models.offline.pyramid import BoundaryHead, Head, Pyramid
 
@@ -35,19 +35,24 @@ class TriDetConfig(PyramidConfig):
 
 
 def mean_over_time(tokens: Tensor, inside: Tensor) -> Tensor:
-    return (inside / inside.sum(1, keepdim=True)).mT @ tokens
+    """(clips, 1, width), without the padding."""
+    weights = inside / inside.sum(1, keepdim=True)
+    return weights.mT @ tokens
 
 
 class MaskedGroupNorm(nn.GroupNorm):
     """Its statistics span the whole video, without the padding."""
 
     def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:  # type: ignore[override]
-        def group_mean(values: Tensor) -> Tensor:
-            groups = mean_over_time(values, inside).unflatten(-1, (self.num_groups, -1))
-            return groups.mean(-1, keepdim=True).expand_as(groups).flatten(2)
+        centered = tokens - self._group_mean(tokens, inside)
+        variance = self._group_mean(centered * centered, inside)
+        scale = self.weight * (variance + self.eps).rsqrt()
+        return torch.addcmul(self.bias, centered, scale)
 
-        centered = tokens - group_mean(tokens)
-        return torch.addcmul(self.bias, centered, self.weight * (group_mean(centered * centered) + self.eps).rsqrt())
+    def _group_mean(self, values: Tensor, inside: Tensor) -> Tensor:
+        """For each channel, the mean over time and over its group: (clips, 1, width)."""
+        groups = mean_over_time(values, inside).unflatten(-1, (self.num_groups, -1))
+        return groups.mean(-1, keepdim=True).expand_as(groups).flatten(2)
 
 
 class ChannelMap(Convolution):
@@ -65,29 +70,53 @@ class SgpBlock(nn.Module):
 
     y = x + z + f(z) * ReLU(g(mean over time of z)) + psi(z) * (c1(z) + c2(z))
     out = y + MLP(GroupNorm(y))
+
+    The first product is the paper's instant-level branch, and the second its window-level branch.
     """
+
+    add_perception: nn.Module
+    add_feedforward: nn.Module
 
     def __init__(self, settings: TriDetSettings, halves: bool) -> None:
         super().__init__()
-        width, self.halves = settings.width, halves
-        self.norm, self.group_norm = nn.LayerNorm(width), MaskedGroupNorm(NORM_GROUPS, width)
-        self.f, self.g, self.psi, self.c1 = (ChannelMap(width) for _ in range(4))
+        width = settings.width
+        self.halves = halves
+        self.norm = nn.LayerNorm(width)
+        self.group_norm = MaskedGroupNorm(NORM_GROUPS, width)
+        self.f = ChannelMap(width)
+        self.g = ChannelMap(width)
+        self.psi = ChannelMap(width)
+        self.c1 = ChannelMap(width)
         self.c2 = Convolution(width, width, settings.wide_kernel_steps, groups=width, bias=True)
         for layer in (self.f, self.g, self.psi, self.c1, self.c2):
             nn.init.normal_(layer.weight, std=settings.initial_sigma)
         self.feedforward = feedforward(width, settings.feedforward_width)
         # As released, only the halving blocks have gains and drop their branches.
-        self.add_perception, self.add_feedforward = (
-            GainedSum(width, settings.initial_gain, settings.drop_path) if halves else torch.add for _ in range(2)
-        )
+        if halves:
+            self.add_perception = GainedSum(width, settings.initial_gain, settings.drop_path)
+            self.add_feedforward = GainedSum(width, settings.initial_gain, settings.drop_path)
+        else:
+            self.add_perception = PlainSum()
+            self.add_feedforward = PlainSum()
 
     def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:
+        """From (clips, steps, width) to the same, or to half as many steps."""
         if self.halves:
-            tokens, inside = halve(tokens), inside[:, ::2]
+            tokens = halve(tokens)
+            inside = inside[:, ::2]
         z = self.norm(tokens) * inside
-        with_instant = torch.addcmul(z, self.f(z), F.relu(self.g(mean_over_time(z, inside))))
-        tokens = self.add_perception(tokens, torch.addcmul(with_instant, self.psi(z), self.c1(z) + self.c2(z)))
-        return self.add_feedforward(tokens, self.feedforward(self.group_norm(tokens, inside))) * inside
+
+        # addcmul(a, b, c) is a + b * c in one pass over the tokens.
+        instant = self.f(z)
+        video_gate = F.relu(self.g(mean_over_time(z, inside)))
+        perceived = torch.addcmul(z, instant, video_gate)
+        window_gate = self.psi(z)
+        window = self.c1(z) + self.c2(z)
+        perceived = torch.addcmul(perceived, window_gate, window)
+        tokens = self.add_perception(tokens, perceived)
+
+        transformed = self.feedforward(self.group_norm(tokens, inside))
+        return self.add_feedforward(tokens, transformed) * inside
 
 
 class TridentHead(BoundaryHead):
@@ -96,23 +125,30 @@ class TridentHead(BoundaryHead):
     per_class = True
 
     def __init__(self, settings: TriDetSettings, num_classes: int) -> None:
-        super().__init__(settings, settings.bins + 1)
+        super().__init__(settings, outputs_per_side=settings.bins + 1)
         self.reach_rows += settings.bins
-        self.starts, self.ends = (Head(settings.width, num_classes, scores_classes=True) for _ in range(2))
+        self.starts = Head(settings.width, num_classes, scores_classes=True)
+        self.ends = Head(settings.width, num_classes, scores_classes=True)
 
     def forward(self, tokens: Tensor, inside: Tensor, picks: Picks) -> Tensor:
-        sides = self.sides(tokens, inside, picks)  # (count, 2, bins + 1)
-        bins = torch.arange(sides.shape[-1], device=sides.device)
+        center_logits = self.sides(tokens, inside, picks)  # (count, 2, bins + 1): left[t, b] and right[t, b]
+        bins = torch.arange(center_logits.shape[-1], device=center_logits.device)
 
-        def at_neighbours(head: Head, direction: int, rows_to_gap: Tensor) -> Tensor:
-            """A bin beyond its level reads the gap, whose logit is 0."""
-            logits, rows = head(tokens.detach(), inside), picks.row[:, None] + direction * bins.minimum(rows_to_gap)
-            cells = rows * logits.shape[1] + picks.label[:, None]
-            return logits.flatten().index_select(0, cells.flatten()).view_as(cells)
+        # A bin beyond its level reads the gap, whose logit is 0.
+        start_rows = picks.row[:, None] - bins.minimum(picks.rows_to_gap_before[:, None])
+        end_rows = picks.row[:, None] + bins.minimum(picks.rows_to_gap_after[:, None])
+        # As released, these two heads pass no gradient to the pyramid.
+        start_logits = _look_up(self.starts(tokens.detach(), inside), start_rows, picks.label)
+        end_logits = _look_up(self.ends(tokens.detach(), inside), end_rows, picks.label)
 
-        starts = at_neighbours(self.starts, -1, picks.rows_to_gap_before[:, None])
-        ends = at_neighbours(self.ends, 1, picks.rows_to_gap_after[:, None])
-        return ((sides + torch.stack([starts, ends], dim=1)).softmax(-1) * bins).sum(-1)
+        probabilities = (center_logits + torch.stack([start_logits, end_logits], dim=1)).softmax(-1)
+        return (probabilities * bins).sum(-1)
+
+
+def _look_up(logits: Tensor, rows: Tensor, labels: Tensor) -> Tensor:
+    """`logits[rows, labels[:, None]]` for `rows`, (count, bins + 1), as one `index_select`."""
+    cells = rows * logits.shape[1] + labels[:, None]
+    return logits.flatten().index_select(0, cells.flatten()).view_as(cells)
 
 
 class TriDet(PyramidMethod):
@@ -120,5 +156,5 @@ class TriDet(PyramidMethod):
 
     def __init__(self, config: TriDetConfig, task: Task) -> None:
         super().__init__(config, task)
-        settings = config.model
-        self.network = Pyramid(settings, task, partial(SgpBlock, settings), TridentHead(settings, task.num_classes))
+        boundaries = TridentHead(config.model, task.num_classes)
+        self.network = Pyramid(config.model, task, partial(SgpBlock, config.model), boundaries)
