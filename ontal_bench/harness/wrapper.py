@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from ontal_bench.datasets.dataset import BackboneRecord, Clock
+from ontal_bench.datasets.videos import MAX_RATE_HZ, MIN_RATE_HZ
 from ontal_bench.errors import UserError
 from ontal_bench.files.features import check_shape, finite_float32
 from ontal_bench.harness.pooling import Features, Pooling
@@ -20,8 +21,6 @@ CANNOT_STREAM = (
     "is offline: it reads later features and suppresses duplicates over the whole video, so it cannot stream. "
     "Score it with `ontal-bench run`, or call `load_model(...).localize(features)`."
 )
-MIN_RATE_HZ = 1e-6
-MAX_RATE_HZ = 1e6
 RATE_TOLERANCE = 1.5  # a model serves rates within this factor of those that it was trained at
 LARGE_MODEL_PARAMETERS = 10**7
 
