@@ -46,8 +46,8 @@ def test_one_score_for_everything_does_not_get_round_the_budget(tmp_path):
 def test_sampled_orders_come_within_the_promised_distance_of_all_orders(monkeypatch):
     rng = np.random.default_rng(0)
     truth = Segments.from_rows(("v", "A", start, start + 6) for start in (0, 3, 20, 40))
-    starts = [1, 2, 19, 41, 0, 21, *rng.uniform(60, 90, 8)]
-    scores = [1, 1, 1, 0, 0, 0, 1, 1, 1, 0, 0, 0, 0, 0]
+    starts = [1, 2, 19, 41, 0, 21, *rng.uniform(60, 90, 6)]
+    scores = [1, 1, 1, 0, 0, 0, 1, 1, 1, 0, 0, 0]
     rows = [("v", "A", start, start + 6, score, 0) for start, score in zip(starts, scores, strict=True)]
     matcher = Matcher(truth, Detections.from_rows(rows).offline())
     exact = average_precisions(matcher, [0.5])

@@ -84,4 +84,4 @@ def _weighted_area(ranking: Ranking, pairs: Pairs, places: Indices, weights: Flo
     over_budget = (counted - budget).clip(min=0)
     hits = (weights[video_at[hit_places]] - over_budget).clip(min=0)
     precision = hits.cumsum(axis=0) / (counted - over_budget).clip(min=1)
-    return envelope_area((precision * (hits > 0)).T, hits.T)
+    return envelope_area(precision * (hits > 0), hits)

@@ -81,7 +81,7 @@ def _pairs_of_sorted(detections: Intervals, instances: Intervals, min_iou: float
 def _pairs_by_probing(detections: Intervals, instances: Intervals, min_iou: float) -> Pairs:
     """An instance with such an IoU covers that share of the detection, so it holds one of a few points spread on it."""
     gaps = int(1.01 / min_iou) + 1
-    previous_s = np.full(len(detections.group), -np.inf)
+    previous_s = np.full(len(detections.group), -np.inf)  # an instance that holds the last point too is not new
     found = []
     examined = 0
     for probe in range(1, gaps):

@@ -14,6 +14,7 @@ from ontal_bench.metrics.pairs import Pairs
 from ontal_bench.metrics.ties import Ties
 
 DEADLINE_SLACK_S = 1e-9  # times on a grid of steps often meet a deadline exactly, give or take rounding
+MANY_CURVES = 256  # from here on, a loop over ranks is faster than NumPy's accumulate
 
 
 class Precisions(NamedTuple):
@@ -29,7 +30,7 @@ class Ranking:
 
     video: Indices  # per detection
     instance_video: Indices  # per true instance
-    ties: Ties  # it lists the contenders: the detections that have a pair
+    ties: Ties  # it lists the contenders: the detections that may be hits
     excused: Mask  # per contender: if it is unmatched, it does not count
     pairs_by_tiou: list[Pairs]  # they number the contenders, and this class's instances
 
@@ -42,14 +43,15 @@ def class_rankings(matcher: Matcher, tious: Sequence[float], deadline_s: float |
         dropped = matcher.repeats
         in_time = matcher.delays_s(pairs) <= deadline_s + DEADLINE_SLACK_S
         pairs = pairs.take(in_time & ~dropped[pairs.detection])
+    pairs_by_tiou = [_open_pairs(matcher, pairs.take(pairs.iou >= tiou)) for tiou in tious]
     is_contender = np.zeros(len(dropped), bool)
-    is_contender[pairs.detection] = True
+    for open_pairs in pairs_by_tiou:
+        is_contender[open_pairs.detection] = True
     is_ranked = is_contender | ~(dropped | matcher.excused)
 
     labels = np.arange(len(matcher.classes) + 1)
     detection_bounds = matcher.label.searchsorted(labels)
     instance_bounds = matcher.truth_label.searchsorted(labels)
-    pair_bounds = pairs.detection.searchsorted(detection_bounds)
     for label in range(len(matcher.classes)):
         first_row, stop_row = detection_bounds[label : label + 2]
         first_instance, stop_instance = instance_bounds[label : label + 2]
@@ -57,15 +59,26 @@ def class_rankings(matcher: Matcher, tious: Sequence[float], deadline_s: float |
         contenders = np.flatnonzero(is_contender[rows])
         contender_rows = rows[contenders]
 
-        own = pairs.take(slice(*pair_bounds[label : label + 2]))
-        own = Pairs(contender_rows.searchsorted(own.detection), own.instance - first_instance, own.iou)
+        own_pairs = []
+        for open_pairs in pairs_by_tiou:
+            own = open_pairs.take(slice(*open_pairs.detection.searchsorted([first_row, stop_row])))
+            own_pairs.append(Pairs(contender_rows.searchsorted(own.detection), own.instance - first_instance, own.iou))
         yield Ranking(
             video=matcher.video[rows],
             instance_video=matcher.truth_video[first_instance:stop_instance],
             ties=Ties(matcher.detections.score[rows], contenders, seed=label),
             excused=matcher.excused[contender_rows],
-            pairs_by_tiou=[own.take(own.iou >= tiou) for tiou in tious],
+            pairs_by_tiou=own_pairs,
         )
+
+
+def _open_pairs(matcher: Matcher, pairs: Pairs) -> Pairs:
+    """Without those that no order can match: an instance is gone once a detection that likes it best had its turn."""
+    score = matcher.detections.score[pairs.detection]
+    is_best = np.diff(pairs.detection, prepend=-1) != 0
+    gone_below = np.full(len(matcher.truth), -np.inf)
+    np.maximum.at(gone_below, pairs.instance[is_best], score[is_best])
+    return pairs.take(score >= gone_below[pairs.instance])
 
 
 def average_precisions(matcher: Matcher, tious: Sequence[float], deadline_s: float | None = None) -> Precisions:
@@ -77,10 +90,19 @@ def average_precisions(matcher: Matcher, tious: Sequence[float], deadline_s: flo
 
 
 def envelope_area(precision: Floats, hits: Floats | Mask) -> Floats:
-    """Sum, over the last axis, each hit's best precision from there on. Places without a hit have precision 0."""
-    envelope = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
-    # cumsum adds in a fixed order, which sum does not promise on every processor.
-    return (envelope * hits).cumsum(axis=-1)[..., -1]
+    """Sum each hit's best precision from there on. Both are (ranks, curves), and precision is 0 where there is no hit.
+
+    Either way adds from the last rank to the first. Unlike `sum`, that gives the same digits on every processor.
+    """
+    if precision.shape[1] < MANY_CURVES:
+        envelope = np.maximum.accumulate(precision[::-1])
+        return (envelope * hits[::-1]).cumsum(axis=0)[-1]
+    best = np.zeros(precision.shape[1])
+    area = np.zeros(precision.shape[1])
+    for precision_at_rank, hits_at_rank in zip(precision[::-1], hits[::-1], strict=True):
+        np.maximum(best, precision_at_rank, out=best)
+        area += best * hits_at_rank
+    return area
 
 
 def _areas(ranking: Ranking, places: Indices) -> Floats:
@@ -91,13 +113,14 @@ def _areas(ranking: Ranking, places: Indices) -> Floats:
         if not pairs.iou.size:
             continue
         claims = np.sort(winning_claims(pairs, places, instances))  # the hits by place, then the unclaimed
-        claims = claims[:, : len(pairs.iou)]
+        most_hits = (claims.min(axis=0) != UNCLAIMED).sum()
+        claims = np.ascontiguousarray(claims[:, :most_hits].T)  # (hits, orders)
         is_hit = claims != UNCLAIMED
         counted = (claims >> PLACE_SHIFT) + 1  # detections down to each hit
         if ranking.excused.any():
-            counted -= _excused_misses_above(ranking, pairs, places, claims)
+            counted -= _excused_misses_above(ranking, pairs, places, claims.T).T
 
-        precision = np.arange(1, claims.shape[1] + 1) / counted
+        precision = np.arange(1.0, most_hits + 1)[:, None] / counted
         # Matching goes down the ranking, so cutting it at the budget changes nothing above the cut.
         in_budget = is_hit & (counted <= instances)
         areas[:, 0, index] = envelope_area(precision * is_hit, is_hit)

@@ -4,7 +4,6 @@ Few orders are all tried. Otherwise a sample is drawn, from a fixed seed, until 
 order is one that distinct scores could have asked for, so ties never gain what scores could not.
 """
 
-import math
 from collections.abc import Callable
 from itertools import permutations
 
@@ -16,14 +15,16 @@ from ontal_bench.metrics.intervals import Indices
 STANDARD_ERROR = 0.0125  # points of mAP: a quarter of the 0.05 that the docs promise
 # Work is counted in cells, which are orders times contenders. The classes share these amounts.
 EXACT_CELLS = 400_000
-FIRST_SAMPLE_CELLS = 200_000
+TRIAL_CELLS = 200_000
 MAX_SAMPLE_CELLS = 16_000_000
-BATCH_CELLS = 2**17  # held at once
+BATCH_CELLS = 2**17  # held at once, unless one shuffle's rotations take more
+MAX_SHUFFLE_CELLS = 2**20
 MIN_SHUFFLES = 8
 ALWAYS_ALLOWED_ORDERS = 256  # however many cells they take
-ROTATIONS = (60, 12, 2, 1)  # numbers with many divisors, so that in small ties all take each place equally often
+ROTATIONS = (60, 24, 12, 6, 2, 1)  # numbers with many divisors, so that in small ties all take each place equally often
 
-# From places (orders, contenders) to scores (orders, ...).
+# From places (orders, contenders) to scores (orders, ...). Further axes end with one that is averaged later, such
+# as the thresholds.
 Measure = Callable[[Indices], Floats]
 
 
@@ -55,19 +56,7 @@ class Ties:
             return measure(self.contenders[None])[0]
         if self._has_at_most(EXACT_CELLS // (classes * contenders)):
             return _mean(measure(self._every_order()))
-
-        allowed_error = STANDARD_ERROR * math.sqrt(classes)
-        max_orders = max(ALWAYS_ALLOWED_ORDERS, MAX_SAMPLE_CELLS // (classes * contenders))
-        orders = max(MIN_SHUFFLES, FIRST_SAMPLE_CELLS // (classes * contenders))
-        while True:
-            estimates = self._sample(measure, orders)
-            mean = _mean(estimates)
-            deviations = estimates - mean
-            variance_of_mean = _mean(deviations * deviations).max() / (len(estimates) - 1)
-            shortfall = variance_of_mean / (allowed_error * allowed_error)
-            if shortfall <= 1 or orders >= max_orders:
-                return mean
-            orders = min(max_orders, int(orders * min(1.5 * shortfall, 16)))
+        return self._sampled_mean(measure, classes)
 
     def some_orders(self, count: int) -> Indices:
         """The places of all detections, (orders, detections). Without ties there is just one order."""
@@ -95,14 +84,34 @@ class Ties:
         places[:, self._tied_columns] = np.hstack(chosen)
         return places
 
-    def _sample(self, measure: Measure, orders: int) -> Floats:
-        """Independent estimates of the mean, (shuffles, ...), from about this many orders in all."""
-        contenders = len(self.contenders)
-        max_rotations = max(1, min(orders // MIN_SHUFFLES, 8 * BATCH_CELLS // contenders))
-        rotations = next(count for count in ROTATIONS if count <= max_rotations)
-        shuffles = orders // rotations
-        batch = max(1, BATCH_CELLS // max(rotations * contenders, len(self._rows)))
+    def _sampled_mean(self, measure: Measure, classes: int) -> Floats:
+        """A small trial settles most rankings. For the others it tells how many orders to plan for."""
+        cells_per_order = classes * len(self.contenders)
         generator = np.random.PCG64(self._seed)
+        orders = max(MIN_SHUFFLES, TRIAL_CELLS // cells_per_order)
+        rotations = self._rotations_for(orders)
+        estimates = self._sample(measure, generator, orders // rotations, rotations)
+        shortfall = _shortfall(estimates, classes)
+        if shortfall <= 1:
+            return _mean(estimates)
+
+        max_orders = max(ALWAYS_ALLOWED_ORDERS, MAX_SAMPLE_CELLS // cells_per_order)
+        rotations = self._rotations_for(min(max_orders, int(orders * shortfall)))
+        max_shuffles = max_orders // rotations
+        estimates = self._sample(measure, generator, max(MIN_SHUFFLES, orders // rotations), rotations)
+        while len(estimates) < max_shuffles and _shortfall(estimates, classes) > 1:
+            more = self._sample(measure, generator, len(estimates) // 2, rotations)
+            estimates = np.concatenate([estimates, more])
+        return _mean(estimates)
+
+    def _rotations_for(self, orders: int) -> int:
+        """As many as fit in memory and leave enough shuffles to judge the error by."""
+        most = max(1, min(orders // MIN_SHUFFLES, MAX_SHUFFLE_CELLS // len(self.contenders)))
+        return next(count for count in ROTATIONS if count <= most)
+
+    def _sample(self, measure: Measure, generator: np.random.PCG64, shuffles: int, rotations: int) -> Floats:
+        """Independent estimates of the mean, (shuffles, ...)."""
+        batch = max(1, BATCH_CELLS // max(rotations * len(self.contenders), len(self._rows)))
         estimates = []
         for done in range(0, shuffles, batch):
             count = min(batch, shuffles - done)
@@ -132,6 +141,15 @@ class Ties:
         places = np.tile(rows, (rotations * shuffles, 1))
         places[:, is_tied] = self._first[tie] + rotated.reshape(len(places), -1)
         return places
+
+
+def _shortfall(estimates: Floats, classes: int) -> float:
+    """How many times as many estimates would bring the error of a mean over `classes` to `STANDARD_ERROR`."""
+    if estimates.ndim > 1:
+        estimates = _mean(np.moveaxis(estimates, -1, 0))
+    deviations = estimates - _mean(estimates)
+    variance_of_mean = float(_mean(deviations * deviations).max()) / (len(estimates) - 1)
+    return variance_of_mean / (classes * STANDARD_ERROR**2)
 
 
 def _mean(values: Floats) -> Floats:
