@@ -13,8 +13,8 @@ from ontal_bench.datasets.catalog import find_dataset
 from ontal_bench.datasets.splits import load_test_annotations
 from ontal_bench.results import store
 from ontal_bench.tables import entries, leaderboard
-from ontal_bench.tables.formats import Table
-from ontal_bench.tables.paper_tables import paper_table
+from ontal_bench.tables.formats import Table, markdown_text
+from ontal_bench.tables.paper_tables import PAPER_DATASETS, paper_table
 from ontal_bench.tables.plans import load_table, plan, variant_of
 from ontal_bench.tables.published import read_published
 
@@ -23,6 +23,10 @@ NASTY = "=cmd|<b>&x_1 [a](http://x) \\input{y} 5% $"
 
 def test_every_published_row_is_in_its_table():
     for published in read_published():
+        if published.dataset not in PAPER_DATASETS:  # it is only on its dataset's page
+            page = (store.LEADERBOARDS / f"{published.dataset}.md").read_text()
+            assert f"| {markdown_text(published.row)} |" in page
+            continue
         table = load_table("1" if published.table == "other" else published.table)
         assert published.row in [row.name for row in table.rows] or "whole-video NMS" in published.row
 
