@@ -58,12 +58,12 @@ def linear_per_head(inputs: Tensor, weights: Tensor) -> Tensor:
 
 def _suits_onednn(inputs: Tensor, outputs: int) -> bool:
     return (
-        not torch.compiler.is_compiling()  # a compiler chooses its own kernels
-        and inputs.is_cpu
+        inputs.is_cpu
         and inputs.numel() * outputs >= MIN_MULTIPLICATIONS
         and inputs.dtype is torch.float32
         and inputs.ndim > 1
         and _AVAILABLE
+        and not torch.compiler.is_compiling()  # a compiler chooses its own kernels
         and bool(torch.backends.mkldnn.enabled)
         and not torch.is_autocast_enabled("cpu")
     )

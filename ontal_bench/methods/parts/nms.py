@@ -16,6 +16,8 @@ from ontal_bench.overlap import signed_iou
 STRETCH_STEPS = 128  # `suppress_video` files what it keeps under stretches of this length
 COPY_IOU = 0.7  # above this, a proposal is a near copy of an instance
 
+_SCORE = attrgetter("score")
+
 
 class NmsSettings(Settings):
     score_threshold: Fraction = 0.1
@@ -52,7 +54,7 @@ class OnlineNms:
         """Greedy NMS among `proposals` alone. The survivors come best first."""
         kept: list[Instance] = []
         for proposal in _best_first(proposals):
-            if not self._overlaps(proposal, kept, self._max_iou):
+            if not kept or not self._overlaps(proposal, kept, self._max_iou):
                 kept.append(proposal)
         return kept
 
@@ -110,7 +112,7 @@ class OnlineNms:
 
 
 def _best_first(proposals: Iterable[Instance]) -> list[Instance]:
-    return sorted(proposals, key=attrgetter("score"), reverse=True)
+    return sorted(proposals, key=_SCORE, reverse=True)
 
 
 class _Entry(NamedTuple):

@@ -34,15 +34,15 @@ def soft_nms(proposals: NDArray[np.float64], sigma: float, min_score: float, lim
 
     kept: list[Instance] = []
     while len(kept) != limit:
-        block = best_of_block.argmax()
-        score = float(best_of_block[block])
+        block = int(best_of_block.argmax())
+        score = best_of_block.item(block)
         if not score > min_score:
             break
-        best = block * BLOCK + blocks[block].argmax()
+        best = block * BLOCK + int(blocks[block].argmax())
         label, start_step, end_step, _ = proposals[best].tolist()
         kept.append(Instance(int(label), start_step, end_step, score))
 
-        near = slice(slice_firsts[best], slice_stops[best])
+        near = slice(slice_firsts.item(best), slice_stops.item(best))
         iou = np.maximum(signed_iou(starts[near], ends[near], starts[best], ends[best]), 0)
         scores[near] *= np.exp(iou * iou / -sigma)
         scores[best] = 0

@@ -26,9 +26,8 @@ class Outputs(NamedTuple):
     def intervals(self, segment_steps: int) -> Tensor:
         """(batch, N, [start, end]), in steps from the newest step, so that the past is negative."""
         region, offset = self.chosen_start()
-        start = -(region + offset) * segment_steps  # Eq. 1
-        end = -self.end_offset * segment_steps  # Eq. 2, with the minus of the released code
-        return torch.stack([start, end], dim=-1)
+        segments_back = torch.stack([region + offset, self.end_offset], dim=-1)
+        return -segment_steps * segments_back  # Eq. 1, and Eq. 2 with the minus of the released code
 
     def proposals(self, segment_steps: int) -> Tensor:
         """(batch, N, [label, start, end, score]): each query's best action class, even if background is likelier."""

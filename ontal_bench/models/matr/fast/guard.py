@@ -22,11 +22,11 @@ PACKAGE = Path(__file__).parents[3]
 TESTED_CODE = {
     "methods/parts/attention.py": "75a279bc5f0afe32",
     "methods/parts/layers.py": "0dcfb713f84ef063",
-    "methods/parts/linear.py": "4c8e05f4e573fb27",
+    "methods/parts/linear.py": "aad4d683c708ce1f",
     "methods/parts/transformer.py": "b87681e40ab0ad96",
     "methods/parts/windows.py": "d4ed178ef6e570e8",
     "models/matr/__init__.py": "32acbff7fb118500",
-    "models/matr/heads.py": "785b0f0fc906570a",
+    "models/matr/heads.py": "f94762b0d977b3b8",
     "models/matr/memory.py": "d92efa0ace264ede",
     "models/matr/memory_modules.py": "dd8b88dc31aa2b7f",
     "models/matr/network.py": "b2d6e5819ef98fc6",

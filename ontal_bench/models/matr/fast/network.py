@@ -58,10 +58,12 @@ class FastNetwork:
             for cross_attention in attentions:
                 row_layers += [cross_attention.key, cross_attention.value]
             self._age_keys, self._step_keys = self._position_keys([each.key for each in attentions])
-            self._attended_queries = network.end_decoder.first_attention(network.queries, network.query_positions)
+            self._query_positions = network.query_positions
+            self._attended_queries = network.end_decoder.first_attention(network.queries, self._query_positions)
             self._decode = Graphed(self._decode_from_keys)
             memory_parts = [self._num_window_parts + index for index in range(2 * len(attentions))]
         self._memory_parts = torch.tensor(memory_parts, device=network.queries.device)
+        self._each_memory_part = self._memory_parts.unbind()
 
         # One matrix product serves all the row's layers, of which there may be none.
         zeros = network.queries.new_zeros
@@ -103,17 +105,17 @@ class FastNetwork:
         if worth_graphing(encoded):  # a graph needs all its inputs at once
             return self._decode(encoded, flag_logit, ages, gather(self._memory_parts.view(-1, 1, 1, 1)))
         # Gathering each part only when its layer asks for it takes far less memory.
-        return self._decode(encoded, flag_logit, ages, map(gather, self._memory_parts))
+        return self._decode(encoded, flag_logit, ages, map(gather, self._each_memory_part))
 
-    def _position_keys(self, key_layers: Sequence[nn.Linear]) -> tuple[Tensor, Tensor]:
-        """Wp for the two halves of a memory position: (layers, ages, D) and (layers, sampled steps, D)."""
+    def _position_keys(self, key_layers: Sequence[nn.Linear]) -> tuple[list[Tensor], list[Tensor]]:
+        """Each layer's Wp for the two halves of a memory position: (ages, D) and (sampled steps, D)."""
         age_keys = []
         step_keys = []
         for layer in key_layers:
             age_weight, step_weight = layer.weight.chunk(2, dim=1)
             age_keys.append(F.linear(self.network.age_codes, age_weight))
             step_keys.append(F.linear(self.network.step_codes, step_weight))
-        return torch.stack(age_keys), torch.stack(step_keys)
+        return age_keys, step_keys
 
     def _rows(self, projected: Tensor) -> Tensor:
         """(..., D) -> (..., parts, D)."""
@@ -148,7 +150,7 @@ class FastNetwork:
         """`MatrNetwork.decode`, given each start-decoder layer's keys and then its values as `parts`."""
         network = self.network
         assert network.start_decoder is not None
-        positions = network.query_positions
+        positions = self._query_positions
         present = network.segment_context(encoded)
         ends = network.end_decoder(network.queries, present, positions, self._attended_queries)
         starts = network.start_decoder(ends, self._memory_contexts(ages, iter(parts)), positions)
@@ -156,9 +158,9 @@ class FastNetwork:
 
     def _memory_contexts(self, ages: Tensor, parts: Iterator[Tensor]) -> Iterator[Context]:
         """What each start-decoder layer reads. A part is (batch, Lm + 1, sampled steps, D), and ours to overwrite."""
-        for age_keys, step_keys in zip(self._age_keys[:, ages], self._step_keys, strict=True):
+        for age_keys, step_keys in zip(self._age_keys, self._step_keys, strict=True):
             keys = next(parts)
-            keys += age_keys[:, :, None]
+            keys += torch.embedding(age_keys, ages)[:, :, None]
             keys += step_keys
             values = next(parts)
             yield Context(keys.flatten(1, 2), values.flatten(1, 2), projected=True)
@@ -174,4 +176,4 @@ def _join(tensors: list[Tensor], dim: int = 0) -> Tensor:
 
 
 def _stacked(arrays: list[np.ndarray], device: torch.device) -> Tensor:
-    return torch.from_numpy(np.stack(arrays)).to(device, non_blocking=True)
+    return torch.from_numpy(np.array(arrays)).to(device, non_blocking=True)
