@@ -9,11 +9,13 @@ from matr_helpers import CONFIG, FEATURES, MATR, SWITCHES, objective_of, plain_o
 from torch import nn
 
 from ontal_bench import UserError
+from ontal_bench.datasets.catalog import dataset_names
 from ontal_bench.methods.interface import Stage
 from ontal_bench.methods.parts.attention import Context, CrossAttention, LayerShape
 from ontal_bench.models.matr import MemoryQueue
 from ontal_bench.models.matr.memory import EMPTY, slot_ages, slots_of_video
 from ontal_bench.models.matr.targets import nearby_instances
+from ontal_bench.registry.entries import find_method
 from ontal_bench.training.schedule import learning_rate
 
 
@@ -110,6 +112,14 @@ def test_the_network_compiles_into_one_graph():
     expected = losses_and_gradient()
     method.network.compile(backend="eager", fullgraph=True)
     torch.testing.assert_close(losses_and_gradient(), expected)
+
+
+@pytest.mark.parametrize("method", ["matr", "matr-no-flag", "matr-no-memory", "matr-single-decoder"])
+def test_every_two_stream_release_of_thumos14_has_two_projections(method):
+    for dataset in dataset_names():
+        if "thumos" in dataset:
+            modalities = 1 if dataset.endswith(("-captions", "-actionness")) else 2
+            assert find_method(method).preset_config("paper", dataset).model.modalities == modalities
 
 
 def test_the_paper_schedule_restarts_every_ten_epochs():

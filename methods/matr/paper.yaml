@@ -40,8 +40,14 @@ decoding:
   flush_steps: 64
 
 datasets:
-  thumos14:
+  # These features join RGB and flow. As released, each half of a feature has its own projection.
+  thumos14: &two_streams
     model: {modalities: 2}
+  thumos14-actionformer: *two_streams
+  thumos14-oadtr-anet: *two_streams
+  thumos14-opentad: *two_streams
+  thumos14-testra: *two_streams
+  multithumos: *two_streams
   muses:
     model: {segment_steps: 75, memory_segments: 15, queries: 6}
     loss: {focal_alpha: 1, focal_gamma: 5}
