@@ -23,14 +23,20 @@ def test_the_search_over_subsets_equals_the_hungarian_method(size):
 def test_large_products_and_their_gradients_equal_torchs(per_head):
     torch.manual_seed(0)
     inputs = torch.randn(9, 50, 2, 300, requires_grad=True)[..., :256]  # not contiguous
-    weight, bias = torch.randn(2, 256, 64, requires_grad=True).mT, torch.randn(64, requires_grad=True)
+    weight = torch.randn(2, 256, 64, requires_grad=True).mT
+    bias = torch.randn(64, requires_grad=True)
     if per_head:
-        outputs = linear_per_head(inputs, weight) + bias, torch.einsum("...hi,hoi->...ho", inputs, weight) + bias
+        ours = linear_per_head(inputs, weight) + bias
+        plain = torch.einsum("...hi,hoi->...ho", inputs, weight) + bias
     else:
-        outputs = linear(inputs, weight[0], bias), F.linear(inputs, weight[0], bias)
-    gradient = torch.randn_like(outputs[0])
-    ours, plain = ([output, *torch.autograd.grad(output, [inputs, weight, bias], gradient)] for output in outputs)
-    torch.testing.assert_close(ours, plain, atol=1e-3, rtol=1e-4)
+        ours = linear(inputs, weight[0], bias)
+        plain = F.linear(inputs, weight[0], bias)
+    gradient = torch.randn_like(plain)
+
+    def with_gradients(output):
+        return [output, *torch.autograd.grad(output, [inputs, weight, bias], gradient)]
+
+    torch.testing.assert_close(with_gradients(ours), with_gradients(plain), atol=1e-3, rtol=1e-4)
 
 
 def test_the_backbone_has_the_size_of_resnet50_without_its_classifier():

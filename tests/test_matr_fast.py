@@ -109,6 +109,7 @@ CHANGES = {
     "a subclass": lambda net, patch: patch.setattr(net, "__class__", Forgetting),
     "an added module": lambda net, patch: setattr(net, "memory_module", MatMemory(net.shape).double().eval()),
     "a replaced module": lambda net, patch: setattr(first_attention(net), "value", Doubling().eval()),
+    "a removed module": lambda net, patch: setattr(net, "start_decoder", None),
     "a patched module": lambda net, patch: setattr(first_key(net), "forward", doubled(first_key(net).forward)),
     "a patched class": lambda net, patch: patch.setattr(SelfAttention, "forward", doubled(SelfAttention.forward)),
     "a patched stream": lambda net, patch: patch.setattr(MatrStream, "finish", lambda self: []),
@@ -128,6 +129,13 @@ def test_a_change_to_the_network_reaches_the_stream(change, monkeypatch, capsys)
     assert type(streams[0]) is MatrStream
     assert log_of(streams[0]).tolist() != before.tolist()
     assert capsys.readouterr().err.count("plain stream") == 1
+
+
+def test_the_note_names_the_changed_part(capsys):
+    method = tiny_matr()
+    CHANGES["an added module"](method.network, None)
+    method.open_stream(1)
+    assert "network.memory_module has been changed" in capsys.readouterr().err
 
 
 def test_a_global_hook_and_training_mode_get_the_plain_stream():

@@ -67,10 +67,10 @@ def describe(network: nn.Module) -> Description:
     """All about a network but the values of its weights: each module's class, attributes and parameters."""
     description: Description = {}
     for name, module in network.named_modules(prefix="network", remove_duplicate=False):
-        # A patched `forward` is an attribute too. Types come first, so that a tensor is never compared with a number.
-        attributes = {
-            key: (type(value), value) for key, value in vars(module).items() if key not in _ATTRIBUTES_OF_ANY_MODULE
-        }
+        attributes = {}
+        for key, value in vars(module).items():  # a patched `forward` is among them
+            if key not in _ATTRIBUTES_OF_ANY_MODULE and value is not None:
+                attributes[key] = (type(value), value)  # the type keeps a tensor from being compared with a number
         description[name] = (type(module), attributes)
     for name, parameter in network.named_parameters(prefix="network", remove_duplicate=False):
         description[name] = (type(parameter), parameter.shape)
