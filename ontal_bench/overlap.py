@@ -2,6 +2,8 @@
 
 from typing import Any
 
+NUMBER = (int, float)
+
 
 def signed_iou(a_start: Any, a_end: Any, b_start: Any, b_end: Any, min_union: float = 0) -> Any:
     """The usual IoU where intervals overlap, and minus their gap over their enclosing span where they lie apart.
@@ -16,8 +18,8 @@ def signed_iou(a_start: Any, a_end: Any, b_start: Any, b_end: Any, min_union: fl
 
 
 def _smaller(a: Any, b: Any) -> Any:
-    return min(a, b) if isinstance(a, int | float) else a.clip(max=b)
+    return min(a, b) if isinstance(a, NUMBER) else a.clip(max=b)
 
 
 def _larger(a: Any, b: Any) -> Any:
-    return max(a, b) if isinstance(a, int | float) else a.clip(min=b)
+    return max(a, b) if isinstance(a, NUMBER) else a.clip(min=b)
