@@ -14,7 +14,7 @@ from video_helpers import BLUE, RED, TINY_BACKBONE, changes, features_of, red_th
 
 from ontal_bench import UserError, extract
 from ontal_bench.video.extraction import load_backbone
-from ontal_bench.video.frames import sampled_frames
+from ontal_bench.video.frames import sampled_clips, sampled_frames
 from ontal_bench.video.sources import file_source
 
 LAYERS = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -48,7 +48,8 @@ def save_model(architecture, settings):
     for weight in model.parameters():  # some start at zero, which would hide what they do
         weight.data += 0.1 * torch.randn_like(weight)
     model.save_pretrained(architecture)
-    shutil.copy(Path(TINY_BACKBONE) / "preprocessor_config.json", architecture)
+    processor = "video_preprocessor_config.json" if architecture == "vjepa2" else "preprocessor_config.json"
+    shutil.copy(Path(TINY_BACKBONE, "preprocessor_config.json"), Path(architecture, processor))
     return architecture
 
 
@@ -73,6 +74,22 @@ def test_an_image_model_gives_equal_frames_equal_features(architecture):
     extract([red_then_blue("clip.mp4")], "data", backbone=save_model(architecture, IMAGE_MODELS[architecture]))
     assert len(features_of("clip")) == 16
     assert changes(features_of("clip")) == [8]
+
+
+def test_the_fast_resnet_equals_the_plain_one(backbone):
+    def train_batch_norms(weights):
+        for name, weight in weights.items():
+            if "normalization" in name and weight.is_floating_point():
+                weight.uniform_(0.5, 1.5)
+
+    torch.manual_seed(0)
+    edit_weights(backbone, train_batch_norms)
+    clip = red_then_blue("clip.mp4")
+    extract([clip], "data", backbone=str(backbone))
+    images = np.array([image for image, _ in sampled_frames(clip, 4, 224)])
+    pixels = torch.from_numpy(images).permute(0, 3, 1, 2) / 127.5 - 1
+    plain = transformers.AutoModel.from_pretrained(backbone)(pixels).last_hidden_state.mean((2, 3))
+    np.testing.assert_allclose(features_of("clip"), plain.detach(), atol=1e-4)
 
 
 def test_vit_mae_sees_every_patch():
@@ -101,8 +118,6 @@ def test_a_video_models_clip_ends_at_the_present(architecture):
 
 @pytest.mark.parametrize("rate_hz", [0.7, 4, 25])
 def test_clips_end_with_their_steps_frame_at_any_rate(rate_hz):
-    from ontal_bench.video.frames import sampled_clips
-
     times_s = [0, 0.1, 0.4, 0.5, 0.6, 4.2, 4.3, 4.4, 5.5, 5.6]
     path = write_clip("clip.mkv", times_s, lambda time_s: 25 * times_s.index(time_s))
     clips = sampled_clips(file_source(path), rate_hz, 8, clip_frames=4, warn=pytest.fail)

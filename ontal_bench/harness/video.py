@@ -1,6 +1,7 @@
 """Streaming a video file or a live source through a trained model."""
 
 import time
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import closing
@@ -115,9 +116,7 @@ class _LiveRun:
         self._source_steps = 0
         self._method_steps = 0
         self._missed_steps = 0
-        self._clips = 0
-        self._total_lag_s = 0.0
-        self._worst_lag_s = 0.0
+        self._lags_s = array("f")  # one for each clip
 
     def emissions(self) -> Iterator[LiveEmission]:
         clips = self._backbone.clips(self._source, self._rate_hz)
@@ -126,7 +125,7 @@ class _LiveRun:
             try:
                 yield from self._follow(receiver)
             finally:
-                if self._clips:
+                if self._lags_s:
                     note(self._summary())
 
     def _follow(self, receiver: Receiver) -> Iterator[LiveEmission]:
@@ -143,7 +142,7 @@ class _LiveRun:
                 break
             for emission in self._advance(arrival, feature, receiver.is_live):
                 yield _with_delay(emission, receiver, arrival)
-            self._record_lag(receiver.lag_s(self._source_steps / self._rate_hz, arrival))
+            self._lags_s.append(receiver.lag_s(self._source_steps / self._rate_hz, arrival))
             latest = arrival
 
         if latest is not None:
@@ -197,16 +196,11 @@ class _LiveRun:
             self._method_steps += 1
             yield from map(self._gaps.on_source_clock, emissions)
 
-    def _record_lag(self, lag_s: float) -> None:
-        self._clips += 1
-        self._total_lag_s += lag_s
-        self._worst_lag_s = max(self._worst_lag_s, lag_s)
-
     def _summary(self) -> str:
         return (
             f"{self._source.name}: {self._source_steps} steps in {self._source_steps / self._rate_hz:.1f} s of video, "
             f"{self._missed_steps} skipped to keep to the clock. The delay from a frame's arrival to the model's "
-            f"answer was {self._total_lag_s / self._clips:.2f} s on average, and {self._worst_lag_s:.2f} s at most."
+            f"answer was {np.median(self._lags_s):.2f} s at the median, and {max(self._lags_s):.2f} s at most."
         )
 
 

@@ -16,6 +16,7 @@ from ontal_bench.errors import UserError, some
 from ontal_bench.storage import digest
 from ontal_bench.video import pretrained
 from ontal_bench.video.decoding import Warn
+from ontal_bench.video.fast_cpu import speed_up_resnet
 from ontal_bench.video.frames import Clip, print_warning, sampled_clips
 from ontal_bench.video.sources import Source
 
@@ -101,6 +102,8 @@ class Backbone:
         whole_hash = digest([pretrained.files_hash(self.name), asdict(normalisation)])
         self.record = BackboneRecord(self.name, f"{precision}:{whole_hash}")
 
+        if self._device.type == "cpu" and self._encoder.architecture == "resnet":
+            speed_up_resnet(self._encoder, self._dtype)
         self._encoder.to(self._device, self._dtype)
         self._try_out(missing_weights)
 

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from ontal_bench.errors import UserError, some, unknown
 from ontal_bench.files.text import read_json
 from ontal_bench.hardware import choose_device
-from ontal_bench.progress import progress
+from ontal_bench.progress import note, progress
 from ontal_bench.storage import PathLike, atomic, exclusive, write_json
 from ontal_bench.video import receipts
+from ontal_bench.video.fast_cpu import has_fast_bf16
 from ontal_bench.video.receipts import Receipt, Recipe
 from ontal_bench.video.sources import file_source, video_files
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 MIN_RATE_HZ = 0.001
 MAX_RATE_HZ = 240
 PRECISIONS = ("fp32", "bf16")
-BATCH_FRAMES = {"cpu": 4, "cuda": 64}
+BATCH_FRAMES = {"cpu": 8, "cuda": 64}
 OUTDATED_FOLDER = "outdated-features"
 MIN_PYAV_VERSION = 18  # earlier ones crash on some formats, and get colours wrong
 
@@ -58,6 +59,8 @@ def extract(
     reused = []
     failed = {}
     warnings = [f"Skipped, for lack of a video's suffix: {some(skipped, 50)}."] if skipped else []
+    if precision == "bf16" and chosen_device.type == "cpu" and not has_fast_bf16():
+        note("Warning: this processor has no bf16 instructions, so --precision fp32 is probably faster.")
     with exclusive(folder), progress("Extracting", len(files)) as advance:
         _prepare_folder(folder, files, model, recipe)
         for file in files:

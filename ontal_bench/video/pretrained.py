@@ -1,6 +1,7 @@
 """Loading a Hugging Face model safely, and hashing all in it that decides its features."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,14 +28,12 @@ class Normalisation:
 
 def read_preprocessing(name: str) -> dict[str, Any]:
     """The settings of a model's image or video processor."""
-    video_settings = cached_file(name, "video_preprocessor_config.json", _raise_exceptions_for_missing_entries=False)
-    if video_settings is not None:
-        return dict(read_json(Path(video_settings)))
-    try:
+    with suppress(OSError):
         settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(name)
-    except OSError as error:
-        raise ValueError("it has no preprocessor_config.json, which says how to scale pixels") from error
-    return dict(settings)
+        return dict(settings)
+    with suppress(OSError):
+        return dict(read_json(Path(cached_file(name, "video_preprocessor_config.json"))))
+    raise ValueError("it has no preprocessor_config.json, which says how to scale pixels")
 
 
 def normalisation(preprocessing: dict[str, Any]) -> Normalisation:
