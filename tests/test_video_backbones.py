@@ -28,6 +28,7 @@ VIDEO_MODELS = {
     "vivit": {**LAYERS, "image_size": 32, "num_frames": 8},
     "vjepa2": {
         **LAYERS,
+        "hidden_size": 24,
         "crop_size": 32,
         "frames_per_clip": 8,
         "pred_hidden_size": 24,

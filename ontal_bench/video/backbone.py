@@ -42,13 +42,14 @@ class Encoder(nn.Module):
         self.takes_video = stated_frames is not None
         self.clip_frames: int = stated_frames or 1
         self.frame_size = _frame_size(config)
+        has_video_input = getattr(tower, "main_input_name", None) == "pixel_values_videos"
+        self.input_name = "pixel_values_videos" if has_video_input else "pixel_values"
 
     def forward(self, clips: Tensor) -> Tensor:
         if self.architecture == "xclip":  # its image tower alone does not know the order of the frames
             return self.network.get_video_features(pixel_values=clips).pooler_output.float()
 
-        input_name = "pixel_values_videos" if self.network.main_input_name == "pixel_values_videos" else "pixel_values"
-        inputs: dict[str, Any] = {input_name: clips if self.takes_video else clips[:, 0]}
+        inputs: dict[str, Any] = {self.input_name: clips if self.takes_video else clips[:, 0]}
         if self.architecture == "vjepa2":
             inputs["skip_predictor"] = True
         if self.architecture == "vit_mae":  # it shuffles its patches by this noise, even when it hides none
