@@ -162,7 +162,10 @@ def test_a_slow_model_keeps_to_the_clock_of_a_live_pipe(record, slow_part, monke
         red, blue = stream_video(model, "camera")
 
     assert len(encoded) < 25
-    assert len(model.seen) == 40 if slow_part == "backbone" else len(model.seen) < 25
+    if slow_part == "backbone":  # the method still gets every step
+        assert len(model.seen) == 40
+    else:
+        assert len(model.seen) < 25
     assert red.end <= blue.start
     assert blue.start >= 2  # a later frame never stands in for an earlier one
     assert blue.end == blue.emitted_at == pytest.approx(4)
