@@ -32,11 +32,12 @@ def test_every_published_row_is_in_its_table():
 
 
 def test_a_difference_is_shown_only_for_the_papers_data_and_preset():
-    record = store.read_record(next(store.LEADERBOARDS.glob("results/demo/small/matr/seed-0.json")))
+    record = store.read_run(store.LEADERBOARDS / "results/demo/small/matr/seed-0.json")
     for dataset, preset, shown in (("thumos14", "paper", True), ("thumos14", "small", False), ("demo", "paper", False)):
-        table = paper_table(*plan(load_table("2"), dataset, preset), lambda _: record, lambda _: None)
+        [one] = plan(load_table("2"), dataset, preset)
+        table = paper_table(one, lambda run: record.updated(config_hash=run.variant.config_hash), lambda _: None)
         first = dict(zip(table.headers, table.rows[0], strict=True))
-        assert first.get("difference") == (record["average_map"] - 49.5 if shown else None)
+        assert first.get("difference") == (record.average_map - 49.5 if shown else None)
 
 
 def test_names_stay_text_in_every_format():
@@ -158,15 +159,15 @@ def test_a_table_never_mixes_ground_truths_or_protocol_versions(cli, boards):
 
 
 def test_a_table_of_the_paper_never_mixes_them_either():
-    record = store.read_record(store.LEADERBOARDS / "results/demo/small/matr/seed-0.json")
+    record = store.read_run(store.LEADERBOARDS / "results/demo/small/matr/seed-0.json")
     odd_ones = {
-        "matr-no-flag": record | {"annotations_hash": "other labels"},
-        "matr-single-decoder": record | {"protocol": record["protocol"] | {"version": 1}},
+        "matr-no-flag": record.updated(annotations_hash="other labels"),
+        "matr-single-decoder": record.updated(protocol=record.protocol.updated(version=1)),
     }
     [one] = plan(load_table("2"), "demo")
     table = paper_table(one, lambda run: odd_ones.get(run.variant.name, record), lambda _: None)
     averages = {row[table.headers.index("measured average")] for row in table.rows}
-    assert averages == {record["average_map"], "other ground truth", "other protocol"}
+    assert averages == {record.average_map, "other ground truth", "other protocol"}
 
 
 def test_rescoring_updates_old_results_of_the_same_ground_truth(cli, boards):

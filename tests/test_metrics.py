@@ -174,14 +174,14 @@ def fast(truth, detections, ignored=()):
 
 def assert_equals_brute_force(truth, detections, ignored):
     scores = fast(truth, detections, ignored)
-    plain, budgeted = np.transpose([brute_force(truth, detections, t, None, ignored) for t in scores["tiou"]])
-    assert scores["map"] == pytest.approx(plain)
-    assert scores["budgeted_map"] == pytest.approx(fmean(budgeted))
-    for key in scores["map_within"]:
-        expected = np.mean([brute_force(truth, detections, t, int(key), ignored) for t in scores["tiou"]], axis=0)
-        assert [scores["map_within"][key], scores["budgeted_map_within"][key]] == pytest.approx(expected)
+    plain, budgeted = np.transpose([brute_force(truth, detections, t, None, ignored) for t in scores.tiou])
+    assert scores.map == pytest.approx(plain)
+    assert scores.budgeted_map == pytest.approx(fmean(budgeted))
+    for key in scores.map_within:
+        expected = np.mean([brute_force(truth, detections, t, int(key), ignored) for t in scores.tiou], axis=0)
+        assert [scores.map_within[key], scores.budgeted_map_within[key]] == pytest.approx(expected)
     delays = [delay for one in by_class(truth, detections) for delay in walk_down(*one, 0.5)[2]]
-    assert scores["mean_delay_s"] == (pytest.approx(fmean(delays)) if delays else None)
+    assert scores.mean_delay_s == (pytest.approx(fmean(delays)) if delays else None)
 
 
 @given(truths, few_tied | untied, st.just([]) | truths)

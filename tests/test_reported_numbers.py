@@ -19,7 +19,7 @@ from ontal_bench.tables.entries import SOURCES
 from ontal_bench.tables.plans import variant_of
 
 SCORED = [found for source in SOURCES for found in store.results_in(store.LEADERBOARDS / source)]
-SPLITS = sorted({(record["dataset"], record["fold"]) for _, record in SCORED} | {("demo", None)}, key=str)
+SPLITS = sorted({(record.dataset, record.fold) for _, record in SCORED} | {("demo", None)}, key=str)
 SCORES = (
     "map",
     "map_within",
@@ -43,11 +43,11 @@ def test_committed_results_follow_from_their_predictions(request, monkeypatch, t
     except MissingFiles:
         pytest.skip(f"ONTAL_DATA lacks fold {fold} of {dataset}")
     scorer = Scorer(annotations, load_protocol(definition.protocol))
-    records = [(path, record) for path, record in SCORED if (record["dataset"], record["fold"]) == (dataset, fold)]
+    records = [(path, record) for path, record in SCORED if (record.dataset, record.fold) == (dataset, fold)]
     assert records
     for path, record in records:
         rescored = store.rescore(path, scorer)
-        assert {key: rescored[key] for key in SCORES} == {key: record[key] for key in SCORES}, path
+        assert rescored.model_dump(include=set(SCORES)) == record.model_dump(include=set(SCORES)), path
 
 
 def test_the_leaderboards_are_not_stale(cli):

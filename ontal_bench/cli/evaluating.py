@@ -1,13 +1,16 @@
 """`ontal-bench eval` and `ontal-bench report`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
 from ontal_bench.cli import options
 from ontal_bench.cli.output import printable, report, score_table, table
 from ontal_bench.errors import UserError, some
+
+if TYPE_CHECKING:
+    from ontal_bench.results.records import Evaluation
 
 
 def evaluate(
@@ -38,6 +41,7 @@ def evaluate(
 ) -> None:
     """Score any detector's prediction file."""
     from ontal_bench.results import evaluation
+    from ontal_bench.results.records import Evaluation
 
     result = evaluation.evaluate(
         annotations,
@@ -53,7 +57,7 @@ def evaluate(
         compare=compare,
         seed=seed,
     )
-    report(result, as_json, lambda _: _describe(result, per_class))
+    report(result, as_json, lambda _: _describe(Evaluation.model_validate(result), per_class))
 
 
 def _thresholds(tiou: list[str] | None, extra_arguments: list[str]) -> list[float] | None:
@@ -69,51 +73,51 @@ def _thresholds(tiou: list[str] | None, extra_arguments: list[str]) -> list[floa
         raise UserError(f"--tiou takes numbers, such as 0.3 0.5 0.7, not {some(values, 20)}.") from None
 
 
-def _describe(result: dict[str, Any], per_class: bool) -> str:
+def _describe(result: "Evaluation", per_class: bool) -> str:
     rows = [("", result)]
-    if "comparison" in result:
-        rows = [("predictions", result), ("compared", result["comparison"]["other"])]
-    lines = [_what_was_scored(result), score_table(rows, result["tiou"])]
-    if result["mean_delay_s"] is not None:
-        lines.append(f"Delay: median {result['median_delay_s']:.2f} s, 95th percentile {result['p95_delay_s']:.2f} s")
+    if result.comparison is not None:
+        rows = [("predictions", result), ("compared", result.comparison.other)]
+    lines = [_what_was_scored(result), score_table(rows, result)]
+    if result.mean_delay_s is not None:
+        lines.append(f"Delay: median {result.median_delay_s:.2f} s, 95th percentile {result.p95_delay_s:.2f} s")
     lines += _interval_lines(result)
     if per_class:
-        headers = ["class", *(f"@{tiou:g}" for tiou in result["tiou"])]
-        class_rows = [[name, *precisions] for name, precisions in result["ap_per_class"].items()]
+        headers = ["class", *(f"@{tiou:g}" for tiou in result.tiou)]
+        class_rows = [[name, *precisions] for name, precisions in result.ap_per_class.items()]
         lines += ["", table(class_rows, headers)]
     return "\n".join(lines)
 
 
-def _what_was_scored(result: dict[str, Any]) -> str:
-    protocol = result["protocol"]
-    facts = [f"Protocol {protocol['name']} v{protocol['version']}"]
-    if protocol["ambiguous_ignored"]:
+def _what_was_scored(result: "Evaluation") -> str:
+    protocol = result.protocol
+    facts = [f"Protocol {protocol.name} v{protocol.version}"]
+    if protocol.ambiguous_ignored:
         facts.append("Ambiguous ignored")
-    if result["subset"]:
-        facts.append(f"subset {result['subset']}")
-    facts += [f"{result['counts'][key]} {key}" for key in ("videos", "instances", "detections")]
-    if result["class_ids"]:
-        facts.append(f"class ids read as {result['class_ids']}")
+    if result.subset:
+        facts.append(f"subset {result.subset}")
+    counts = result.counts
+    facts += [f"{counts.videos} videos", f"{counts.instances} instances", f"{counts.detections} detections"]
+    if result.class_ids:
+        facts.append(f"class ids read as {result.class_ids}")
     return printable(", ".join(facts))
 
 
-def _interval_lines(result: dict[str, Any]) -> list[str]:
-    is_online = result["map_within"] is not None
+def _interval_lines(result: "Evaluation") -> list[str]:
     measures = {
         "average_map": "average mAP",
-        "ranking_map": "budgeted mAP within the ranking deadline" if is_online else "budgeted mAP",
+        "ranking_map": "budgeted mAP within the ranking deadline" if result.is_online else "budgeted mAP",
     }
     lines = []
     for key, measure in measures.items():
-        interval = result.get("bootstrap", {}).get(key)
+        interval = getattr(result.bootstrap, key, None)
         if interval:
             lines.append(f"95% interval of {measure}: {interval[0]:.2f} to {interval[1]:.2f}")
-        paired = result.get("comparison", {}).get(key)
-        if paired and paired["interval"]:
-            low, high = paired["interval"]
+        paired = getattr(result.comparison, key, None)
+        if paired and paired.interval:
+            low, high = paired.interval
             lines.append(
-                f"Difference in {measure}: {paired['difference']:+.2f} "
-                f"(95% interval {low:+.2f} to {high:+.2f}, p = {paired['p_value']:.3f})"
+                f"Difference in {measure}: {paired.difference:+.2f} "
+                f"(95% interval {low:+.2f} to {high:+.2f}, p = {paired.p_value:.3f})"
             )
     return lines
 
@@ -125,10 +129,21 @@ def report_runs(
     subset: Annotated[str | None, Option(metavar="NAME", help="As for `eval`.")] = None,
     protocol: Annotated[str | None, Option(metavar="NAME", help="As for `eval`.")] = None,
     class_ids: Annotated[str | None, Option(metavar="SCHEME", help="As for `eval`.")] = None,
+    label_column: Annotated[str | None, Option(metavar="NAME", help="As for `eval`.")] = None,
+    fps: Annotated[float | None, Option(metavar="RATE", help="As for `eval`.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """Write one HTML page that shows where runs go wrong, side by side."""
     from ontal_bench.report.page import write_report
 
-    written = write_report(runs, out, annotations=annotations, subset=subset, protocol=protocol, class_ids=class_ids)
+    written = write_report(
+        runs,
+        out,
+        annotations=annotations,
+        subset=subset,
+        protocol=protocol,
+        class_ids=class_ids,
+        label_column=label_column,
+        fps=fps,
+    )
     report(written, as_json, lambda _: f"Wrote {out}")

@@ -75,17 +75,20 @@ def add(
     fold: Annotated[int | None, Option(help="Needed where there are folds; a row appears once it has all.")] = None,
     source: Annotated[str | None, Option(help="A paper or a repository.")] = None,
     class_ids: Annotated[str | None, Option(metavar="SCHEME", help="As for `eval`.")] = None,
+    label_column: Annotated[str | None, Option(metavar="NAME", help="As for `eval`.")] = None,
     data_root: options.DataRoot = None,
     folder: Folder = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a prediction file, store it, and regenerate the leaderboards."""
+    from ontal_bench.results.records import Submission
     from ontal_bench.results.store import default_folder
     from ontal_bench.tables import leaderboard as pages
     from ontal_bench.tables.submission import submit
 
     folder = folder or default_folder(writing=True)
-    record = submit(name, dataset, predictions, folder, fold, source, class_ids, data_root)
+    record = submit(name, dataset, predictions, folder, fold, source, class_ids, data_root, label_column)
     pages.regenerate(folder)
-    scores = output.score_table([(name, record)], record["tiou"])
+    submission = Submission.model_validate(record)
+    scores = output.score_table([(name, submission)], submission)
     output.report(record, as_json, lambda _: f"{scores}\nSaved in {record['path']}")

@@ -2,9 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ontal_bench.progress import note
+
+if TYPE_CHECKING:
+    from ontal_bench.metrics.scores import Means
+    from ontal_bench.results.records import Ranked
 
 
 def report(value: Any, as_json: bool, describe: Callable[[Any], str]) -> None:
@@ -27,14 +31,13 @@ def table(rows: Iterable[Sequence[object]], headers: Sequence[str] = ()) -> str:
     return tabulate(cells, headers, tablefmt="simple" if headers else "plain", disable_numparse=True)
 
 
-def score_table(named_scores: Sequence[tuple[str, dict[str, Any]]], tious: Sequence[float]) -> str:
-    """A row for each result or summary. The columns with a deadline appear if any of them is online."""
-    online = [scores for _, scores in named_scores if scores["map_within"]]
-    deadlines = list(online[0]["map_within"]) if online else []
-    # The means without fold 1 name no protocol, but never come first.
-    ranking_deadline = f"{online[0]['protocol']['ranking_deadline_s']:g}" if online else None
+def score_table(named_scores: Sequence[tuple[str, "Means"]], first: "Ranked") -> str:
+    """A row for each result or summary, under the rules of `first`. Deadlines appear if any of them is online."""
+    online = [scores for _, scores in named_scores if scores.is_online]
+    deadlines = list(online[0].map_within or {}) if online else []
+    ranking_deadline = f"{first.protocol.ranking_deadline_s:g}"
 
-    headers = ["", *(f"@{tiou:g}" for tiou in tious), "avg mAP"]
+    headers = ["", *(f"@{tiou:g}" for tiou in first.tiou), "avg mAP"]
     headers += [f"in {deadline} s" for deadline in deadlines]
     headers.append("budgeted")
     if online:
@@ -43,14 +46,14 @@ def score_table(named_scores: Sequence[tuple[str, dict[str, Any]]], tious: Seque
 
     rows = []
     for name, scores in named_scores:
-        within = scores["map_within"] or {}
-        budgeted_within = scores.get("budgeted_map_within") or {}  # version 1 of a protocol has no budget
-        row = [name, *scores["map"], scores["average_map"]]
+        within = scores.map_within or {}
+        budgeted_within = scores.budgeted_map_within or {}  # version 1 of a protocol has no budget
+        row: list[object] = [name, *scores.map, scores.average_map]
         row += [within.get(deadline) for deadline in deadlines]
-        row.append(scores.get("budgeted_map"))
+        row.append(scores.budgeted_map)
         if online:
-            row += [budgeted_within.get(ranking_deadline), scores["mean_delay_s"]]
-        row += [scores["f1"], scores["detections_per_instance"]]
+            row += [budgeted_within.get(ranking_deadline), scores.mean_delay_s]
+        row += [scores.f1, scores.detections_per_instance]
         rows.append(row)
     return table(rows, headers)
 

@@ -67,17 +67,25 @@ def run(
         report(summary, as_json, _describe_run)
 
 
-def _describe_run(summary: dict[str, Any]) -> str:
-    def name(result: dict[str, Any]) -> str:
-        return ", ".join(f"{key} {result[key]}" for key in ("fold", "seed") if result[key] is not None)
+def _describe_run(printed: dict[str, Any]) -> str:
+    from ontal_bench.metrics.scores import Means
+    from ontal_bench.results.records import RunResult
+    from ontal_bench.results.summary import Summary
 
-    rows = [(name(result), result) for result in summary["folds"]]
+    summary = Summary.model_validate(printed)
+    runs = [result for result in summary.folds if isinstance(result, RunResult)]
+    rows: list[tuple[str, Means]] = [(_run_name(result.fold, result.seed), result) for result in runs]
     if len(rows) > 1:
         rows.append(("mean", summary))
-        if summary["without_fold_1"] and any(result["fold"] == 1 for result in summary["folds"]):
-            rows.append(("without fold 1", summary["without_fold_1"]))
-    preset = f"{summary['preset']}, modified" if summary["modified"] else summary["preset"]
-    dataset = f"{summary['dataset']} (synthetic data)" if summary["synthetic"] else summary["dataset"]
-    title = f"{summary['method']} ({preset}) on {dataset}, {summary['split']} videos"
-    saved = [f"Saved in {result['folder']}" for result in summary["folds"]]
-    return "\n".join([title, score_table(rows, summary["tiou"]), *saved])
+        if summary.without_fold_1 and any(result.fold == 1 for result in runs):
+            rows.append(("without fold 1", summary.without_fold_1))
+    preset = f"{summary.preset}, modified" if summary.modified else summary.preset
+    dataset = f"{summary.dataset} (synthetic data)" if summary.synthetic else summary.dataset
+    title = f"{summary.method} ({preset}) on {dataset}, {summary.split} videos"
+    saved = [f"Saved in {result.folder}" for result in runs]
+    return "\n".join([title, score_table(rows, summary), *saved])
+
+
+def _run_name(fold: int | None, seed: int | None) -> str:
+    numbers = {"fold": fold, "seed": seed}
+    return ", ".join(f"{name} {number}" for name, number in numbers.items() if number is not None)

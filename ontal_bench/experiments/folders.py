@@ -9,7 +9,8 @@ from typing import Any
 from ontal_bench.errors import UserError, some
 from ontal_bench.files.text import read_json
 from ontal_bench.registry.configs import differences
-from ontal_bench.results.store import read_record
+from ontal_bench.results.records import RunResult
+from ontal_bench.results.store import read_run
 from ontal_bench.storage import require_format, visible_files, write_json
 from ontal_bench.training.loop import RESUME_FILE
 
@@ -19,6 +20,7 @@ WEIGHTS_FILE = "weights.safetensors"
 RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.json"
 ANNOTATIONS_FILE = "annotations.json"
+PROTOCOL_FILE = "protocol.json"  # the thresholds and deadlines, if the dataset's folder states its own
 LATEST_FILE = ".latest.json"
 VARIANT_PREFIX = "variant-"
 BEST_FILES = "best-*.safetensors"
@@ -31,6 +33,7 @@ OWN_FILES = (
     RESUME_FILE,
     PREDICTIONS_FILE,
     ANNOTATIONS_FILE,
+    PROTOCOL_FILE,
     "losses-*.csv",
     "validation-*.csv",
     BEST_FILES,
@@ -73,16 +76,16 @@ class RunFolder:
 
     def result_folder(self, result_key: str) -> Path:
         first = self.path / RESULT_FILE
-        if first.exists() and read_record(first).get("key") != result_key:
+        if first.exists() and read_run(first).key != result_key:
             return self.path / f"{VARIANT_PREFIX}{result_key[:8]}"
         return self.path
 
-    def finished_result(self, result_key: str) -> dict[str, Any] | None:
+    def finished_result(self, result_key: str) -> RunResult | None:
         folder = self.result_folder(result_key)
         if not (folder / RESULT_FILE).exists() or not (folder / PREDICTIONS_FILE).exists():
             return None
-        result = read_record(folder / RESULT_FILE)
-        return result if result.get("key") == result_key else None
+        result = read_run(folder / RESULT_FILE)
+        return result if result.key == result_key else None
 
     def mark_latest(self, result_folder: Path) -> None:
         variant = None if result_folder == self.path else result_folder.name

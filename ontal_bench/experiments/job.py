@@ -11,7 +11,14 @@ from typing import Any
 from ontal_bench.datasets.dataset import Split
 from ontal_bench.errors import UserError
 from ontal_bench.experiments.fitting import measure, training_rates
-from ontal_bench.experiments.folders import ANNOTATIONS_FILE, CONFIG_FILE, PREDICTIONS_FILE, RESULT_FILE, RunFolder
+from ontal_bench.experiments.folders import (
+    ANNOTATIONS_FILE,
+    CONFIG_FILE,
+    PREDICTIONS_FILE,
+    PROTOCOL_FILE,
+    RESULT_FILE,
+    RunFolder,
+)
 from ontal_bench.experiments.recipe import Recipe
 from ontal_bench.experiments.scoring import protocol_of, scorer_of
 from ontal_bench.experiments.trainer import Training, train_and_save
@@ -25,6 +32,7 @@ from ontal_bench.harness.replay_check import excerpts_with_emissions, replay_pro
 from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.progress import note
 from ontal_bench.registry.rules import Measures
+from ontal_bench.results.records import DataHashes, Effort, Hardware, Result, RunResult, TrainingRecord
 from ontal_bench.storage import digest, exclusive, write_json
 from ontal_bench.training import processes
 
@@ -78,7 +86,7 @@ class Job:
         if conflict is not None:
             raise UserError(f"{conflict}. Choose another --out, or replace it with --force.")
 
-    def carry_out(self, force: bool = False) -> dict[str, Any]:
+    def carry_out(self, force: bool = False) -> RunResult:
         """The result: reused if it is there, unless `force` is set, and otherwise made from whatever is there."""
         if processes.rank():
             return self._help_to_train()
@@ -91,14 +99,16 @@ class Job:
                 result = self._finish_in(self.folder)
             result_folder = self.folder.result_folder(self.result_key)
             self.folder.mark_latest(result_folder)
-        return dict(processes.from_each(result | {"folder": str(result_folder)})[0])
+        result = result.updated(folder=str(result_folder))
+        processes.from_each(result.to_json())
+        return result
 
-    def _help_to_train(self) -> dict[str, Any]:
+    def _help_to_train(self) -> RunResult:
         """Under torchrun, the first process says where to train, if at all, and then shares its result."""
         training_folder = processes.from_each(None)[0]
         if training_folder is not None:
             self._train(training_folder)
-        return dict(processes.from_each(None)[0])
+        return RunResult.model_validate(processes.from_each(None)[0])
 
     def _fresh_replacement(self) -> RunFolder:
         """An interrupted `--force` of the same weights goes on. Any other starts anew."""
@@ -108,7 +118,7 @@ class Job:
         (replacement.path / RESULT_FILE).unlink(missing_ok=True)
         return replacement
 
-    def _finish_in(self, folder: RunFolder) -> dict[str, Any]:
+    def _finish_in(self, folder: RunFolder) -> RunResult:
         folder.claim(self.config.model_dump(mode="json"), self.weights_key)
         choices = self.recipe.preset.choices(self.measures)
         if choices:
@@ -144,7 +154,7 @@ class Job:
             model.training_rates = replace(rates, median_hz=model.training_rates.median_hz)
         return model, checkpoint.provenance
 
-    def _test(self, folder: Path, model: Model, provenance: Provenance) -> dict[str, Any]:
+    def _test(self, folder: Path, model: Model, provenance: Provenance) -> RunResult:
         started = time.monotonic()
         detections = detect(model, self.split.test)
         streaming_s = time.monotonic() - started
@@ -157,8 +167,20 @@ class Job:
             video["subset"] = "test"  # whatever their names suggest, these are the videos that were scored
         write_json(folder / PREDICTIONS_FILE, to_document(detections, [v.name for v in self.split.test]), indent=None)
         write_json(folder / ANNOTATIONS_FILE, annotations, indent=None)
-        write_json(folder / RESULT_FILE, result)  # last: it marks the job finished
+        self._write_stated_protocol(folder)
+        write_json(folder / RESULT_FILE, result.to_json())  # last: it marks the job finished
         return result
+
+    def _write_stated_protocol(self, folder: Path) -> None:
+        """So that `eval` scores the folder's files as the run did."""
+        dataset = self.split.dataset
+        stated = {
+            "tiou": dataset.tiou,
+            "deadlines_s": dataset.deadlines_s,
+            "ranking_deadline_s": dataset.ranking_deadline_s,
+        }
+        if any(stated.values()):
+            write_json(folder / PROTOCOL_FILE, stated)
 
     def _refuse_false_replay(self, model: Model, detections: Detections, run_s: float) -> None:
         excerpts = excerpts_with_emissions(model, self.split.test, detections)
@@ -169,41 +191,38 @@ class Job:
                 "stream; `ontal-bench audit` helps to find the cause. The weights are kept."
             )
 
-    def _record(self, scores: dict[str, Any], model: Model, provenance: Provenance, seconds: float) -> dict[str, Any]:
+    def _record(self, scores: Result, model: Model, provenance: Provenance, seconds: float) -> RunResult:
         recipe = self.recipe
         split = self.split
-        has_other_truth = split.name == "test" and not scores["protocol"]["standard_ground_truth"]
+        has_other_truth = split.name == "test" and not scores.protocol.standard_ground_truth
         is_transferred = provenance.dataset not in (None, split.dataset.name)
         if is_transferred:
-            scores["warnings"].append(f"These weights were trained on {provenance.dataset}, not on this dataset.")
+            scores = scores.with_warnings(f"These weights were trained on {provenance.dataset}, not on this dataset.")
         if recipe.watching.keep_best and split.name == "validation":
-            scores["warnings"].append("These videos also chose the weights, so the scores are optimistic.")
-        return {
-            "method": recipe.entry.name,
-            "preset": recipe.preset.name,
-            "dataset": split.dataset.name,
-            "trained_on": provenance.dataset,
-            "synthetic": split.dataset.synthetic,
-            "split": split.name,
-            "modified": recipe.modified or has_other_truth or is_transferred,
-            "fold": split.fold,
-            "seed": self.seed,
-            **scores,
-            "key": self.result_key,
-            "revision": provenance.revision,
-            "config": self.config.model_dump(mode="json"),
-            "fitted": recipe.preset.choices(self.measures),
-            "max_videos": recipe.max_videos,
-            "checkpoint_hash": recipe.weights_key.get("checkpoint"),
-            "data": {"version": split.dataset.version, "train_hash": split.train_hash, "test_hash": split.test_hash},
-            "parameters": sum(parameter.numel() for parameter in model.parameters()),
-            "training": provenance.training or None,
-            "streaming": {
-                "seconds": seconds,
-                "precision": recipe.precision,
-                "hardware": describe_hardware(recipe.device),
-            },
-        }
+            scores = scores.with_warnings("These videos also chose the weights, so the scores are optimistic.")
+        hardware = Hardware(**describe_hardware(recipe.device))
+        return RunResult(
+            method=recipe.entry.name,
+            preset=recipe.preset.name,
+            dataset=split.dataset.name,
+            trained_on=provenance.dataset,
+            synthetic=split.dataset.synthetic,
+            split=split.name,
+            modified=recipe.modified or has_other_truth or is_transferred,
+            fold=split.fold,
+            seed=self.seed,
+            **scores.to_json(),
+            key=self.result_key,
+            revision=provenance.revision,
+            config=self.config.model_dump(mode="json"),
+            fitted=recipe.preset.choices(self.measures),
+            max_videos=recipe.max_videos,
+            checkpoint_hash=recipe.weights_key.get("checkpoint"),
+            data=DataHashes(version=split.dataset.version, train_hash=split.train_hash, test_hash=split.test_hash),
+            parameters=sum(parameter.numel() for parameter in model.parameters()),
+            training=TrainingRecord(**provenance.training) if provenance.training else None,
+            streaming=Effort(seconds=seconds, precision=recipe.precision, hardware=hardware),
+        )
 
 
 def in_default_folder(jobs: Sequence[Job]) -> list[Job]:

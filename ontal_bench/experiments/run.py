@@ -108,7 +108,7 @@ def run(
     if not force:
         for job in jobs:
             job.refuse_conflict()
-    return summarize([job.carry_out(force) for job in jobs])
+    return summarize([job.carry_out(force) for job in jobs]).to_json()
 
 
 def read_settings(path: Path) -> dict[str, Any]:

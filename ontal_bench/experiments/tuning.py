@@ -15,7 +15,7 @@ from ontal_bench.experiments.workers import Failure, cause_of, run_all
 from ontal_bench.progress import note
 from ontal_bench.registry.entries import find_method
 from ontal_bench.registry.search import Range, search_space
-from ontal_bench.results.scoring import ranking_map
+from ontal_bench.results.records import RunResult
 from ontal_bench.storage import PathLike, atomic, exclusive, write_json
 
 FORMAT_VERSION = 1
@@ -148,15 +148,16 @@ def _perform(run_once: Any, decoding: dict[str, list[Any]], folder: Path, trial:
     """One training, then one pass over the decoding settings, each in turn, on the same weights."""
 
     def scored(settings: dict[str, Any]) -> Trial:
-        [result] = run_once(changes=settings, out=folder / f"trial-{trial.number}")["folds"]
-        training = result["training"]
+        [fold] = run_once(changes=settings, out=folder / f"trial-{trial.number}")["folds"]
+        result = RunResult.model_validate(fold)
+        training = result.training
         return Trial(
             trial.number,
             settings,
-            ranking_map(result),
-            result["average_map"],
-            result["detections_per_instance"],
-            training_core_s=training["seconds"] * training["hardware"]["threads"],
+            result.ranking_map,
+            result.average_map,
+            result.detections_per_instance,
+            training_core_s=0 if training is None else training.seconds * training.hardware.threads,
         )
 
     try:

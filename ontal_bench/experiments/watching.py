@@ -18,7 +18,6 @@ from ontal_bench.harness.detection import detect
 from ontal_bench.harness.model import Model
 from ontal_bench.methods.interface import Stage
 from ontal_bench.progress import note
-from ontal_bench.results.scoring import ranking_map
 from ontal_bench.storage import atomic, digest
 from ontal_bench.training.loop import LOG_EVERY_UPDATES, Observer
 
@@ -93,7 +92,7 @@ class Watcher(Observer):
         """Score the present weights, and return the best row of this stage so far. Of equal ones, the latest."""
         assert self.validation is not None
         scores = scorer_of(self.validation).score(detect(self.model.eval(), self.validation.test)).result
-        row = {"update": update, "average_map": scores["average_map"], "ranking_map": ranking_map(scores)}
+        row = {"update": update, "average_map": scores.average_map, "ranking_map": scores.ranking_map}
         note(
             f"Validation after {update} updates of {stage.name}: average mAP {row['average_map']:.1f}, "
             f"ranking mAP {row['ranking_map']:.1f}"

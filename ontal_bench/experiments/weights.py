@@ -26,7 +26,8 @@ from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.registry.configs import differences, flatten, validated
 from ontal_bench.registry.entries import Entry, find_method
 from ontal_bench.registry.rules import Measures
-from ontal_bench.results.store import read_record
+from ontal_bench.results.records import RunResult
+from ontal_bench.results.store import read_run
 from ontal_bench.storage import PathLike, atomic, require_format
 
 FORMAT_VERSION = 2
@@ -134,7 +135,7 @@ def read_checkpoint(path: Path, method: str | None, changes: Mapping[str, Any]) 
         return _read_released(weights, method, changes)
     provenance, state = _read_safetensors(weights)
     if result is not None:
-        provenance = _as_tested(provenance, read_record(result))
+        provenance = _as_tested(provenance, read_run(result))
 
     trainer = find_method(provenance.method)
     entry = find_method(method or provenance.method)
@@ -162,10 +163,10 @@ def _read_safetensors(path: Path) -> tuple[Provenance, dict[str, Tensor]]:
         raise UserError(f"{path} is not a complete {WEIGHTS_FILE} file: {str(error).splitlines()[0]}") from error
 
 
-def _as_tested(provenance: Provenance, result: dict[str, Any]) -> Provenance:
+def _as_tested(provenance: Provenance, result: RunResult) -> Provenance:
     """With the method's name and the decoding settings of one of the weights' results."""
-    config = provenance.config | {"decoding": result["config"]["decoding"]}
-    return provenance.model_copy(update={"method": result["method"], "modified": result["modified"], "config": config})
+    config = provenance.config | {"decoding": result.config["decoding"]}
+    return provenance.model_copy(update={"method": result.method, "modified": result.modified, "config": config})
 
 
 def _own_decoding(entry: Entry, provenance: Provenance, stored: MethodConfig) -> Any:

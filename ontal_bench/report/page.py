@@ -13,10 +13,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ontal_bench.errors import UserError
 from ontal_bench.files.segments import Segments
 from ontal_bench.metrics.diagnosis import FATES, KINDS, diagnose
+from ontal_bench.metrics.precision import average_precisions
 from ontal_bench.metrics.scores import map_within
 from ontal_bench.results.evaluation import FileScorer
+from ontal_bench.results.protocols import protocol_of_result
+from ontal_bench.results.records import Evaluation
 from ontal_bench.results.scoring import Scored
-from ontal_bench.results.store import read_record
+from ontal_bench.results.store import read_run
 from ontal_bench.storage import PathLike, atomic, visible_files
 
 MAX_RUNS, MAX_VIDEOS, MAX_BARS, MAX_LANES = 50, 250, 2000, 6
@@ -28,8 +31,8 @@ LENGTH_GROUPS = 5
 @dataclass(frozen=True)
 class Run:
     name: str
-    setting: str  # runs with the same ground truth share a section, which this names
-    scored: Scored
+    setting: str  # runs with the same ground truth and rules share a section, which this names
+    scored: Scored[Evaluation]
     durations_s: dict[str, float]
 
 
@@ -41,6 +44,8 @@ def write_report(
     subset: str | None = None,
     protocol: str | None = None,
     class_ids: str | None = None,
+    label_column: str | None = None,
+    fps: float | None = None,
 ) -> dict[str, Any]:
     """`runs` are folders that `run` wrote; with `annotations`, they are any detector's prediction files."""
     if Path(out).suffix.lower() not in (".html", ".htm"):
@@ -51,7 +56,7 @@ def write_report(
     if annotations is None:
         loaded = list(map(_saved_run, files))
     else:
-        scorer = FileScorer(Path(annotations), subset, protocol)
+        scorer = FileScorer(Path(annotations), subset, protocol, label_column=label_column, fps=fps)
         loaded = [
             Run(str(file), Path(annotations).name, scorer.score_file(file, class_ids), _durations(scorer))
             for file in files
@@ -59,7 +64,9 @@ def write_report(
     by_truth, names = defaultdict(list), Counter((run.name, run.setting) for run in loaded)
     for run, file in zip(loaded, files, strict=True):
         name = run.name if names[run.name, run.setting] == 1 else f"{run.name} in {file.parent}"
-        by_truth[run.scored.result["annotations_hash"]].append(replace(run, name=name))
+        result = run.scored.result
+        rules = (tuple(result.tiou), result.protocol.ranking_deadline_s)
+        by_truth[result.annotations_hash, rules].append(replace(run, name=name))
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -82,15 +89,14 @@ def _result_files(run: Path) -> list[Path]:
 
 
 def _saved_run(file: Path) -> Run:
-    record = read_record(file)
-    try:
-        scorer = FileScorer(file.with_name("annotations.json"), None, record["protocol"]["name"])
-        seed = "" if record["seed"] is None else f", seed {record['seed']}"
-        name = f"{record['method']} ({record['preset']}{', modified' * record['modified']}{seed})"
-        part = f"{record['split']} videos" if record["fold"] is None else f"fold {record['fold']}"
-        setting = f"{record['dataset']}{' (synthetic data)' * record['synthetic']}, {part}"
-    except (KeyError, TypeError) as error:
-        raise UserError(f"{file} is not the result of a run: it lacks {error}.") from error
+    record = read_run(file)
+    scorer = FileScorer(file.with_name("annotations.json"), None, protocol_of_result(record))
+    modified = ", modified" if record.modified else ""
+    seed = "" if record.seed is None else f", seed {record.seed}"
+    name = f"{record.method} ({record.preset}{modified}{seed})"
+    synthetic = " (synthetic data)" if record.synthetic else ""
+    part = f"{record.split} videos" if record.fold is None else f"fold {record.fold}"
+    setting = f"{record.dataset}{synthetic}, {part}"
     return Run(name, setting, scorer.score_file(file.with_name("predictions.json"), "names"), _durations(scorer))
 
 
@@ -100,7 +106,7 @@ def _durations(scorer: FileScorer) -> dict[str, float]:
 
 def _section(runs: list[Run]) -> dict[str, Any]:
     first = runs[0].scored
-    truth, ranking_s = first.matcher.truth, first.result["protocol"]["ranking_deadline_s"]
+    truth, ranking_s = first.matcher.truth, first.result.protocol.ranking_deadline_s
     lengths_s, deadlines_s = truth.end_s - truth.start_s, [ranking_s * factor for factor in DEADLINE_FACTORS]
     edges_s = np.unique(np.quantile(lengths_s, np.linspace(0, 1, LENGTH_GROUPS + 1), method="nearest").round(6))
     bounds_s = list(pairwise(edges_s)) or [(edges_s[0], edges_s[0])]
@@ -112,14 +118,13 @@ def _section(runs: list[Run]) -> dict[str, Any]:
     for run in runs:
         matcher, result = run.scored.matcher, run.scored.result
         kinds, fates = diagnose(matcher)
-        is_online = result["map_within"] is not None
         views.append(
             {
                 "name": run.name,
                 "result": result,
-                "ap": {name: values[result["tiou"].index(0.5)] for name, values in result["ap_per_class"].items()},
-                "by_deadline": [map_within(matcher, result["tiou"], seconds) for seconds in deadlines_s]
-                if is_online
+                "ap": dict(zip(matcher.classes, average_precisions(matcher, [0.5]).plain[0].tolist(), strict=True)),
+                "by_deadline": [map_within(matcher, result.tiou, seconds) for seconds in deadlines_s]
+                if result.is_online
                 else None,
                 "kinds": Counter(kinds.tolist()),
                 "fates": Counter(fates.tolist()),

@@ -1,37 +1,41 @@
 """Bootstrap intervals of a result, and its paired comparison with another."""
 
-from typing import Any
-
 import numpy as np
 
 from ontal_bench.files.segments import Floats
-from ontal_bench.results.scoring import Scored, Scorer, is_online, ranking_map
+from ontal_bench.results.records import Bootstrap, Comparison, Evaluation, PairedTest
+from ontal_bench.results.scoring import Scored, Scorer
 
 
-def add_intervals(scorer: Scorer, ours: Scored, other: Scored | None, resamples: int, seed: int) -> None:
-    """Add `bootstrap` to our result and, if there is another, `comparison`."""
+def with_intervals(
+    scorer: Scorer, ours: Scored[Evaluation], other: Scored[Evaluation] | None, resamples: int, seed: int
+) -> Evaluation:
+    """Our result with its `bootstrap` and, if there is another, its `comparison`."""
     our_draws = scorer.resample(ours, resamples, seed)
-    intervals = {name: _interval(draws) for name, draws in our_draws.items()}
-    ours.result["bootstrap"] = {"resamples": resamples, "seed": seed, **intervals}
+    bootstrap = Bootstrap(
+        resamples=resamples,
+        seed=seed,
+        average_map=_interval(our_draws["average_map"]),
+        ranking_map=_interval(our_draws["ranking_map"]),
+    )
+    result = ours.result.updated(bootstrap=bootstrap)
     if other is None:
-        return
+        return result
 
-    differences = {"average_map": ours.result["average_map"] - other.result["average_map"]}
-    if is_online(ours.result) == is_online(other.result):  # otherwise the two are ranked by different scores
-        differences["ranking_map"] = ranking_map(ours.result) - ranking_map(other.result)
+    differences = {"average_map": result.average_map - other.result.average_map}
+    if result.is_online == other.result.is_online:  # otherwise the two are ranked by different scores
+        differences["ranking_map"] = result.ranking_map - other.result.ranking_map
     other_draws = scorer.resample(other, resamples, seed)
-    comparison: dict[str, Any] = {"other": other.result}
-    for name, difference in differences.items():
-        comparison[name] = _paired_test(difference, our_draws[name] - other_draws[name])
-    ours.result["comparison"] = comparison
+    tests = {name: _paired_test(value, our_draws[name] - other_draws[name]) for name, value in differences.items()}
+    return result.updated(comparison=Comparison(other=other.result, **tests))
 
 
-def _paired_test(difference: float, draws: Floats) -> dict[str, Any]:
+def _paired_test(difference: float, draws: Floats) -> PairedTest:
     """The p-value is two-sided: twice the share of the drawn differences that lie on the rarer side of 0."""
     draws = draws[~np.isnan(draws)]
     against = int(min((draws <= 0).sum(), (draws >= 0).sum()))
     p_value = min(1.0, 2 * (against + 1) / (len(draws) + 1))
-    return {"difference": difference, "interval": _interval(draws), "p_value": p_value}
+    return PairedTest(difference=difference, interval=_interval(draws), p_value=p_value)
 
 
 def _interval(draws: Floats) -> list[float] | None:

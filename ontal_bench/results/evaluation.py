@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ontal_bench.datasets.folder_settings import StatedProtocol, read_protocol
 from ontal_bench.errors import UserError, some
 from ontal_bench.files.annotations import Annotations, read_annotations
 from ontal_bench.files.class_ids import are_ids
@@ -14,8 +15,9 @@ from ontal_bench.files.segments import Detections
 from ontal_bench.files.tables import NoSuchColumn
 from ontal_bench.results import time_units
 from ontal_bench.results.alignment import align, align_videos
-from ontal_bench.results.comparison import add_intervals
-from ontal_bench.results.protocols import load_protocol, recognize_protocol
+from ontal_bench.results.comparison import with_intervals
+from ontal_bench.results.protocols import Protocol, load_protocol, recognize_protocol
+from ontal_bench.results.records import Evaluation
 from ontal_bench.results.scoring import Scored, Scorer
 from ontal_bench.storage import PathLike
 
@@ -25,22 +27,27 @@ VERB_AND_NOUN = re.compile(r"\d+,\d+")  # an action of EPIC-Kitchens
 
 
 class FileScorer(Scorer):
-    """Chooses the subset and protocol of an annotation file, and reads other people's predictions in its terms."""
+    """Chooses the subset and protocol of an annotation file, and reads other people's predictions in its terms.
+
+    Unless a protocol is given, a dataset's or run's protocol.json says how the annotations beside it are scored.
+    """
 
     def __init__(
         self,
         path: Path,
         subset: str | None,
-        protocol: str | None,
+        protocol: str | Protocol | None,
         tiou: Sequence[float] | None = None,
         ignore_ambiguous: bool = False,
         *,
         label_column: str | None = None,
         fps: float | None = None,
     ) -> None:
-        rules = None if protocol is None else load_protocol(protocol)
-        self._label_column = label_column
-        self._fps = fps
+        rules = load_protocol(protocol) if isinstance(protocol, str) else protocol
+        path = _annotation_file(path)
+        stated = _stated_beside(path)
+        self._label_column = label_column or stated.label_column
+        self._fps = stated.fps if fps is None else fps
         self._missing_label_column: NoSuchColumn | None = None
         self._whole = self._read_annotations(path)
 
@@ -51,7 +58,7 @@ class FileScorer(Scorer):
         time_units.require_seconds(chosen.instances, chosen, chosen.path)
 
         if rules is None:
-            rules = recognize_protocol(chosen)
+            rules = recognize_protocol(chosen).with_stated(stated.tiou, stated.deadlines_s, stated.ranking_deadline_s)
         if tiou is not None:
             rules = replace(rules, tiou=list(map(float, tiou)))
         super().__init__(chosen, rules, ignore_ambiguous)
@@ -66,7 +73,7 @@ class FileScorer(Scorer):
         except UserError:
             raise self._missing_label_column from None
 
-    def score_file(self, path: Path, class_ids: str | None) -> Scored:
+    def score_file(self, path: Path, class_ids: str | None) -> Scored[Evaluation]:
         file = self._read_predictions(path)
         if class_ids is None and file.has_fixed_classes and are_ids(self._whole.classes):
             class_ids = "names"
@@ -80,10 +87,10 @@ class FileScorer(Scorer):
             *fps_warnings,
             *self.annotations.warnings,
             *file.warnings,
-            *scored.result["warnings"],
+            *scored.result.warnings,
         ]
-        scored.result.update(subset=self._subset, class_ids=scheme, warnings=list(dict.fromkeys(warnings)))
-        return scored
+        result = Evaluation(**scored.result.to_json(), subset=self._subset, class_ids=scheme)
+        return Scored(result.updated(warnings=list(dict.fromkeys(warnings))), scored.matcher)
 
     def _read_predictions(self, path: Path) -> PredictionFile:
         label_column = self._label_column
@@ -124,6 +131,18 @@ class FileScorer(Scorer):
         return []
 
 
+def _annotation_file(path: Path) -> Path:
+    """A dataset's or run's folder stands for its annotation file."""
+    found = [file for file in path.glob("annotations.*") if file.is_file()]
+    return found[0] if len(found) == 1 else path
+
+
+def _stated_beside(path: Path) -> StatedProtocol:
+    if path.stem == "annotations":
+        return read_protocol(path.parent)
+    return StatedProtocol.model_construct()
+
+
 def evaluate(
     annotations: PathLike,
     predictions: PathLike,
@@ -157,8 +176,8 @@ def evaluate(
     if compare is not None:
         other = scorer.score_file(Path(compare), class_ids)
         resamples = bootstrap or DEFAULT_RESAMPLES
-        warnings = ours.result["warnings"]
-        warnings += [f"Compared file: {warning}" for warning in other.result["warnings"] if warning not in warnings]
+        own = [warning for warning in other.result.warnings if warning not in ours.result.warnings]
+        ours = replace(ours, result=ours.result.with_warnings(*(f"Compared file: {warning}" for warning in own)))
     if resamples:
-        add_intervals(scorer, ours, other, resamples, seed)
-    return ours.result
+        return with_intervals(scorer, ours, other, resamples, seed).to_json()
+    return ours.result.to_json()

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ontal_bench.datasets.catalog import Definition
 from ontal_bench.errors import UserError, some, unknown
 from ontal_bench.files.annotations import Annotations, VideoFacts
 from ontal_bench.files.segments import Segments
+from ontal_bench.results.records import Ranked
 from ontal_bench.storage import RESOURCES, read_definition
 
 FOLDER = RESOURCES / "protocols" / "scoring"
@@ -57,6 +59,17 @@ class Protocol:
         """What a result says about its protocol."""
         return {"name": self.name, "version": self.version, "ranking_deadline_s": self.ranking_deadline_s}
 
+    def with_stated(
+        self, tiou: list[float] | None, deadlines_s: list[float] | None, ranking_deadline_s: float | None
+    ) -> "Protocol":
+        """With the thresholds and deadlines of a dataset folder or a stored result. None keeps the protocol's own."""
+        return replace(
+            self,
+            tiou=tiou or self.tiou,
+            deadlines_s=deadlines_s or self.deadlines_s,
+            ranking_deadline_s=self.ranking_deadline_s if ranking_deadline_s is None else ranking_deadline_s,
+        )
+
 
 def protocol_names() -> list[str]:
     return sorted(path.stem for path in FOLDER.glob("*.yaml"))
@@ -66,6 +79,17 @@ def load_protocol(name: str) -> Protocol:
     if name not in protocol_names():
         raise unknown("protocol", name, protocol_names())
     return Protocol(name, **read_definition(FOLDER / f"{name}.yaml"))
+
+
+def protocol_of_dataset(dataset: Definition) -> Protocol:
+    """With the thresholds and deadlines that a user's folder states."""
+    return load_protocol(dataset.protocol).with_stated(dataset.tiou, dataset.deadlines_s, dataset.ranking_deadline_s)
+
+
+def protocol_of_result(result: Ranked) -> Protocol:
+    """Today's version of a result's protocol, with the thresholds and deadlines that the result was scored at."""
+    recorded = result.protocol
+    return load_protocol(recorded.name).with_stated(result.tiou, recorded.deadlines_s, recorded.ranking_deadline_s)
 
 
 def recognize_protocol(annotations: Annotations) -> Protocol:

@@ -9,19 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from ontal_bench.errors import UserError, some
 from ontal_bench.files.predictions import offline_mark, read_predictions
 from ontal_bench.files.segments import Detections
 from ontal_bench.files.text import read_json
-from ontal_bench.results.scoring import FORMAT_VERSION, Scorer
-from ontal_bench.results.summary import SHARED
+from ontal_bench.results.records import FORMAT_VERSION, KeptResult, Result, RunResult, Submission
+from ontal_bench.results.scoring import Scorer
 from ontal_bench.storage import RESOURCES, atomic, require_format, write_json
 
 LEADERBOARDS = RESOURCES / "leaderboards"  # the copy that ships; in a wheel it is only read
 PUBLISHED_FILE = "published.csv"
 TIMING_FILE = "speed.json"
 MAX_EXACT_DETECTIONS = 5000
-RESULT_KEYS = (*SHARED, "fold", "modified", "average_map", "map", "map_within", "annotations_hash", "warnings")
 
 
 def default_folder(writing: bool) -> Path:
@@ -44,7 +42,7 @@ def predictions_path(record: Path) -> Path:
     return record.with_suffix(".json.xz")
 
 
-def keep(path: Path, result: dict[str, Any], detections: Detections, scorer: Scorer) -> None:
+def keep(path: Path, result: KeptResult, detections: Detections, scorer: Scorer) -> KeptResult:
     """Store a result. Its scores are those of the stored predictions, to the last digit."""
     if len(detections) > MAX_EXACT_DETECTIONS:
         detections = _rounded(detections)
@@ -60,7 +58,14 @@ def keep(path: Path, result: dict[str, Any], detections: Detections, scorer: Sco
     text = json.dumps(offline_mark(detections) | {"results": table}, separators=(",", ":"))
     with atomic(predictions_path(path)) as scratch:
         scratch.write_bytes(lzma.compress(text.encode()))
-    write_json(path, result | rescore(path, scorer), indent=None)
+    return write_rescored(path, result, scorer)
+
+
+def write_rescored(path: Path, result: KeptResult, scorer: Scorer) -> KeptResult:
+    """Write a record anew, with the scores of the predictions beside it. It keeps its other keys and its warnings."""
+    rescored = result.updated(**rescore(path, scorer).to_json()).with_warnings(*result.warnings)
+    write_json(path, rescored.to_json(), indent=None)
+    return rescored
 
 
 def _rounded(detections: Detections) -> Detections:
@@ -77,40 +82,32 @@ def _rounded(detections: Detections) -> Detections:
     )
 
 
-def rescore(path: Path, scorer: Scorer) -> dict[str, Any]:
+def rescore(path: Path, scorer: Scorer) -> Result:
     """The scores of the predictions that lie beside the record at `path`."""
     predictions = predictions_path(path)
     return scorer.score(read_predictions(predictions), predictions).result
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    """A stored result or timing."""
+    """A stored result or timing, as plain JSON values."""
     return require_format(read_json(path), FORMAT_VERSION, path)
 
 
-def records_in(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Every result and timing under a folder. Half-written files, which are hidden, are passed over."""
+def read_run(path: Path) -> RunResult:
+    """The stored result of a run, under any version of its protocol."""
+    return RunResult.from_stored(read_record(path), path, "Delete it, and run the method again.")
+
+
+def read_result(path: Path) -> KeptResult:
+    """The result of a run or a submission in a leaderboards folder."""
+    record = read_record(path)
+    kind = Submission if "source" in record else RunResult
+    advice = "Move it away, and add results with `leaderboard add` or `reproduce --results`."
+    return kind.from_stored(record, path, advice)
+
+
+def results_in(folder: Path) -> Iterator[tuple[Path, KeptResult]]:
+    """Every result under a folder. Timings and half-written files, which are hidden, are passed over."""
     for path in sorted(folder.rglob("[!.]*.json")):
-        yield path, read_record(path)
-
-
-def read_result(path: Path) -> dict[str, Any]:
-    """A stored result of a run or a submission, under any version of its protocol."""
-    return _require_result(read_record(path), path)
-
-
-def results_in(folder: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Like `records_in`, without the timings."""
-    for path, record in records_in(folder):
         if path.name != TIMING_FILE:
-            yield path, _require_result(record, path)
-
-
-def _require_result(record: dict[str, Any], path: Path) -> dict[str, Any]:
-    lacking = [key for key in RESULT_KEYS if key not in record]
-    if lacking:
-        raise UserError(
-            f"{path} is not a kept result: it lacks {some(lacking)}. "
-            "Move it away, and add results with `leaderboard add` or `reproduce --results`."
-        )
-    return record
+            yield path, read_result(path)

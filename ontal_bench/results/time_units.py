@@ -21,12 +21,12 @@ LAST_INSTANCE_FACTOR = 3
 class Late(NamedTuple):
     """How many segments start after a time limit of their video."""
 
-    count: int
+    segments: int
     total: int  # segments whose video has a limit
 
     @property
     def are_most(self) -> bool:
-        return self.count > max(1, self.total / 2)  # a single stray segment shows no unit
+        return self.segments > max(1, self.total / 2)  # a single stray segment shows no unit
 
 
 def require_seconds(segments: Segments, annotations: Annotations, path: Path) -> None:
@@ -37,12 +37,12 @@ def require_seconds(segments: Segments, annotations: Annotations, path: Path) ->
     problem = "after their video ends. Times must be in seconds. Are these frames, steps or milliseconds?"
     if not isinstance(segments, Detections):
         raise UserError(
-            f"{path}: {late.count} of {late.total} instances start {problem} Correct them or the durations."
+            f"{path}: {late.segments} of {late.total} instances start {problem} Correct them or the durations."
         )
     rates = {facts.fps for facts in annotations.videos.values() if facts.fps}
     stated_rate = f" ({rates.pop():g} in {annotations.path.name})" if len(rates) == 1 else ""
     raise UserError(
-        f"{path}: {late.count} of {late.total} detections start {problem} "
+        f"{path}: {late.segments} of {late.total} detections start {problem} "
         f"Divide frames by the frame rate{stated_rate}, or give that rate to `eval` with --fps."
     )
 
@@ -50,7 +50,7 @@ def require_seconds(segments: Segments, annotations: Annotations, path: Path) ->
 def unit_warnings(detections: Detections, annotations: Annotations, path: Path) -> list[str]:
     """For what is suspicious, but could be right."""
     late = _after_stated_end(detections, annotations)
-    if late.count > NOTABLE_SHARE * late.total:
+    if late.segments > NOTABLE_SHARE * late.total:
         where = "after their video ends"
     else:
         late = _long_after_last_instance(detections, annotations)
@@ -58,7 +58,7 @@ def unit_warnings(detections: Detections, annotations: Annotations, path: Path) 
         if not late.are_most:
             return []
     return [
-        f"{path}: {late.count} of {late.total} detections start {where}. Are their times in seconds? "
+        f"{path}: {late.segments} of {late.total} detections start {where}. Are their times in seconds? "
         "If they are frames, give the frame rate with --fps."
     ]
 

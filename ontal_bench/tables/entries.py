@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ontal_bench.datasets.catalog import dataset_names, find_dataset
 from ontal_bench.errors import UserError
 from ontal_bench.registry.catalog import listings
-from ontal_bench.results.scoring import is_online, ranking_map
+from ontal_bench.results.records import KeptResult, Result, RunResult
 from ontal_bench.results.store import results_in
-from ontal_bench.results.summary import summarize
+from ontal_bench.results.summary import Summary, summarize
 from ontal_bench.tables.plans import variant_of
 
 SOURCES = ("results", "submitted")  # the subfolders of a leaderboards folder that hold results
@@ -35,16 +35,18 @@ class Rules(NamedTuple):
     ranking_deadline_s: float
     tiou: tuple[float, ...]
     ambiguous_ignored: bool
+    stated_deadlines_s: tuple[float, ...]  # by a dataset folder
 
     @classmethod
-    def of(cls, record: dict[str, Any]) -> "Rules":
-        protocol = record["protocol"]
+    def of(cls, record: Result) -> "Rules":
+        protocol = record.protocol
         return cls(
-            version=protocol["version"],
-            protocol=protocol["name"],
-            ranking_deadline_s=protocol["ranking_deadline_s"],
-            tiou=tuple(record["tiou"]),
-            ambiguous_ignored=protocol["ambiguous_ignored"],
+            version=protocol.version,
+            protocol=protocol.name,
+            ranking_deadline_s=protocol.ranking_deadline_s,
+            tiou=tuple(record.tiou),
+            ambiguous_ignored=protocol.ambiguous_ignored,
+            stated_deadlines_s=tuple(protocol.deadlines_s or ()),
         )
 
 
@@ -63,20 +65,26 @@ class Entry:
     kind: Kind
     basis: Basis
     online: bool
-    results: list[dict[str, Any]]
+    results: list[KeptResult]
 
     @cached_property
-    def overall(self) -> dict[str, Any]:
+    def overall(self) -> Summary:
         return summarize(self.results)
 
-    @property
-    def ranked(self) -> dict[str, Any]:
+    @cached_property
+    def ranked(self) -> Summary:
         """Without the development fold, where there are folds."""
-        return self.overall | (self.overall["without_fold_1"] or {})
+        return self.overall.held_out
 
     @property
     def rank_score(self) -> float:
-        return ranking_map(self.ranked)
+        return self.ranked.ranking_map
+
+    @property
+    def first_run(self) -> RunResult | None:
+        """It tells the model's size and cost. A submission has none."""
+        first = self.results[0]
+        return first if isinstance(first, RunResult) else None
 
 
 @dataclass
@@ -108,23 +116,24 @@ def read_board(folder: Path, dataset: str) -> Board:
     for source in SOURCES:
         submitted = source == "submitted"
         for _, record in results_in(folder / source / dataset):
-            if record["modified"]:
+            if record.modified:
                 board.modified += 1
                 continue
-            name = record["method"] if submitted else f"{record['method']} ({record['preset']})"
-            series = _Series(name, record.get("seed"), submitted, is_online(record), Rules.of(record))
+            name = record.method if submitted else f"{record.method} ({record.preset})"
+            seed = record.seed if isinstance(record, RunResult) else None
+            series = _Series(name, seed, submitted, record.is_online, Rules.of(record))
             by_series[series].append(record)
 
     folds = _all_folds(dataset, [record for records in by_series.values() for record in records])
     installed = {listing.name for listing in listings()}
-    by_entry: dict[tuple[str, Kind, Basis, bool], list[dict[str, Any]]] = defaultdict(list)
+    by_entry: dict[tuple[str, Kind, Basis, bool], list[KeptResult]] = defaultdict(list)
     for series, records in by_series.items():
-        if {record["fold"] for record in records} != folds:
+        if {record.fold for record in records} != folds:
             board.lacking_folds.add(series.name)
             continue
-        records.sort(key=lambda record: record["fold"] or 0)
+        records.sort(key=lambda record: record.fold or 0)
         kind = Kind.SUBMITTED if series.submitted else _measured_kind(records, installed)
-        basis = Basis(series.rules, tuple(record["annotations_hash"] for record in records))
+        basis = Basis(series.rules, tuple(record.annotations_hash for record in records))
         by_entry[series.name, kind, basis, series.online] += records
 
     board.entries = [Entry(*identity, records) for identity, records in by_entry.items()]
@@ -132,22 +141,22 @@ def read_board(folder: Path, dataset: str) -> Board:
     return board
 
 
-def _all_folds(dataset: str, records: list[dict[str, Any]]) -> set[int | None]:
+def _all_folds(dataset: str, records: list[KeptResult]) -> set[int | None]:
     """A user's dataset folder may be on another machine, so its folds are those that any result has."""
     if dataset not in dataset_names():
-        return {record["fold"] for record in records if record["fold"] is not None} or {None}
+        return {record.fold for record in records if record.fold is not None} or {None}
     count = find_dataset(dataset).folds
     return set(range(1, count + 1)) if count else {None}
 
 
-def _measured_kind(records: list[dict[str, Any]], installed: set[str]) -> Kind:
+def _measured_kind(records: list[KeptResult], installed: set[str]) -> Kind:
     """A run is stale if any of its folds has another config than its preset gives today."""
     first = records[0]
-    if first["method"] not in installed:
+    if first.method not in installed:
         return Kind.UNCHECKED
     try:
-        variant = variant_of(first["method"], first["preset"], first["dataset"], {})
+        variant = variant_of(first.method, first.preset or "", first.dataset, {})
     except UserError:  # the preset is gone, or the plugin no longer loads
         return Kind.STALE
-    is_current = all(record.get("config_hash") == variant.config_hash for record in records)
+    is_current = all(variant.is_config_of(record) for record in records)
     return Kind.MEASURED if is_current else Kind.STALE

@@ -6,14 +6,16 @@ from statistics import stdev
 from typing import Any
 
 from ontal_bench.metrics.scores import deadline_key
+from ontal_bench.results.records import RunResult
 from ontal_bench.results.summary import summarize
 from ontal_bench.tables.entries import Rules
 from ontal_bench.tables.formats import Cell, Table
 from ontal_bench.tables.plans import Plan, PlannedRun
 from ontal_bench.tables.published import TIOUS, Published, read_published
 
-Record = dict[str, Any]
-Lookup = Callable[[PlannedRun], Record | None]
+Timing = dict[str, Any]  # what `speed` reports
+ResultLookup = Callable[[PlannedRun], RunResult | None]
+TimingLookup = Callable[[PlannedRun], Timing | None]
 Cells = dict[str, Cell]  # by column
 PAPER_DATASETS = ("thumos14", "muses")
 STATUS = "measured status"
@@ -23,15 +25,21 @@ OTHER_TRUTH = "other ground truth"
 
 
 def paper_table(
-    plan: Plan, result_of: Lookup, timing_of: Lookup, published: Sequence[Published] | None = None
+    plan: Plan, result_of: ResultLookup, timing_of: TimingLookup, published: Sequence[Published] | None = None
 ) -> Table:
     """A row is shown as measured only when all of its runs are there, and were scored like the other rows'.
 
-    A result or timing whose `stale` is set marks its row. `published` defaults to the numbers that ship.
+    A stale result or timing marks its row. `published` defaults to the numbers that ship.
     """
     paper_rows = _paper_rows(plan, read_published() if published is None else published)
     results_by_row = [[result for result in map(result_of, runs) if result] for _, runs in plan.rows]
-    yardstick = _Yardstick([result for results in results_by_row for result in results])
+    current = {
+        result.key
+        for (_, runs), results in zip(plan.rows, results_by_row, strict=True)
+        for result in results
+        if runs[0].variant.is_config_of(result)
+    }
+    yardstick = _Yardstick([result for results in results_by_row for result in results], current)
 
     rows = []
     machines = set()
@@ -47,7 +55,7 @@ def paper_table(
                 paper_notes.append(f"{row.name}: {paper.note}.")
 
         obstacle = _obstacle(runs, results, yardstick)
-        cells |= {AVERAGE: obstacle} if obstacle else _measured_cells(results, paper)
+        cells |= {AVERAGE: obstacle} if obstacle else _measured_cells(runs[0], results, paper)
 
         speed = timing_of(runs[0]) if plan.table.timed and runs else None
         if speed is not None:
@@ -62,7 +70,7 @@ def paper_table(
     return Table(_title(plan), headers, [[cells.get(header) for header in headers] for cells in rows], notes)
 
 
-def describe_machine(speed: Record) -> str:
+def describe_machine(speed: Timing) -> str:
     hardware = speed["hardware"]
     device = hardware["gpu"] or f"{hardware['cpu']}, {hardware['threads']} threads"
     return f"{device}, {speed['precision']}"
@@ -71,28 +79,28 @@ def describe_machine(speed: Record) -> str:
 class _Yardstick:
     """The rules and the ground truth of a table: those of its latest, current and most common results."""
 
-    def __init__(self, results: list[Record]) -> None:
+    def __init__(self, results: list[RunResult], current_keys: set[str]) -> None:
         self._rules = None
         self._truth_by_fold: dict[int | None, str] = {}
-        votes = Counter((Rules.of(result), result["fold"], result["annotations_hash"]) for result in results)
+        votes = Counter((Rules.of(result), result.fold, result.annotations_hash) for result in results)
 
-        def authority(result: Record) -> tuple[int, bool, int]:
+        def authority(result: RunResult) -> tuple[int, bool, int]:
             rules = Rules.of(result)
-            return rules.version, not result.get("stale"), votes[rules, result["fold"], result["annotations_hash"]]
+            return rules.version, result.key in current_keys, votes[rules, result.fold, result.annotations_hash]
 
         for result in sorted(results, key=authority, reverse=True):
             self._rules = self._rules or Rules.of(result)
-            self._truth_by_fold.setdefault(result["fold"], result["annotations_hash"])
+            self._truth_by_fold.setdefault(result.fold, result.annotations_hash)
 
-    def misfit(self, results: list[Record]) -> str | None:
+    def misfit(self, results: list[RunResult]) -> str | None:
         if any(Rules.of(result) != self._rules for result in results):
             return OTHER_RULES
-        if any(result["annotations_hash"] != self._truth_by_fold[result["fold"]] for result in results):
+        if any(result.annotations_hash != self._truth_by_fold[result.fold] for result in results):
             return OTHER_TRUTH
         return None
 
 
-def _obstacle(runs: list[PlannedRun], results: list[Record], yardstick: _Yardstick) -> str | None:
+def _obstacle(runs: list[PlannedRun], results: list[RunResult], yardstick: _Yardstick) -> str | None:
     """Why a row has no measured values."""
     if not runs:
         return "published only"
@@ -123,27 +131,27 @@ def _published_cells(paper: Published) -> Cells:
     return cells
 
 
-def _measured_cells(results: list[Record], paper: Published | None) -> Cells:
+def _measured_cells(run: PlannedRun, results: list[RunResult], paper: Published | None) -> Cells:
     summary = summarize(results)
-    cells: Cells = {f"measured {tiou:g}": value for tiou, value in zip(summary["tiou"], summary["map"], strict=True)}
-    cells[AVERAGE] = summary["average_map"]
+    cells: Cells = {f"measured {tiou:g}": value for tiou, value in zip(summary.tiou, summary.map, strict=True)}
+    cells[AVERAGE] = summary.average_map
     if len(results) > 1:
-        cells["measured SD"] = stdev(result["average_map"] for result in results)
-    deadline = deadline_key(summary["protocol"]["ranking_deadline_s"])
-    if summary["map_within"] is not None:
-        cells["measured within deadline"] = summary["map_within"][deadline]
-    if summary["budgeted_map_within"] is not None:
-        cells["measured budgeted within deadline"] = summary["budgeted_map_within"][deadline]
+        cells["measured SD"] = stdev(result.average_map for result in results)
+    deadline = deadline_key(summary.protocol.ranking_deadline_s)
+    if summary.map_within is not None:
+        cells["measured within deadline"] = summary.map_within[deadline]
+    if summary.budgeted_map_within is not None:
+        cells["measured budgeted within deadline"] = summary.budgeted_map_within[deadline]
 
-    is_standard = all(result["protocol"]["standard_ground_truth"] for result in results)
-    if any(result.get("stale") for result in results):
+    is_standard = all(result.protocol.standard_ground_truth for result in results)
+    if not all(map(run.variant.is_config_of, results)):
         cells[STATUS] = "stale"
     elif is_standard and paper is not None and paper.average is not None:
-        cells["difference"] = summary["average_map"] - paper.average
+        cells["difference"] = summary.average_map - paper.average
     return cells
 
 
-def _timing_cells(speed: Record, modules: list[str] | None) -> Cells:
+def _timing_cells(speed: Timing, modules: list[str] | None) -> Cells:
     by_module = speed["parameters_by_module"]
     parameters = sum(by_module.get(module, 0) for module in modules or by_module)
     return {

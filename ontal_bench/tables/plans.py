@@ -14,6 +14,7 @@ from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.registry.configs import flatten
 from ontal_bench.registry.entries import Entry, find_method
 from ontal_bench.registry.presets import Preset
+from ontal_bench.results.records import KeptResult, RunResult
 from ontal_bench.storage import RESOURCES, digest
 from ontal_bench.tables.definitions import Row, Scope, TableDefinition, read_table
 
@@ -22,7 +23,8 @@ FOLDER = RESOURCES / "protocols" / "tables"
 BASE_METHOD = "matr"
 ABLATION_DATASET = "thumos14-actionness"
 BASE_SEEDS = 3
-MAX_NAME_LENGTH = 200
+MAX_NAME_LENGTH = 255  # of a folder, on most file systems
+UNFIT_FOR_A_FOLDER = re.compile(r"[^\w+=.,-]", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -47,12 +49,19 @@ class Variant:
         """A kept result with another hash is stale."""
         return digest([self.entry.method.revision, self.settings.identity()])
 
+    def is_config_of(self, result: KeptResult) -> bool:
+        return isinstance(result, RunResult) and result.config_hash == self.config_hash
+
     @property
     def name(self) -> str:
-        parts = (f"+{key}={value}".replace(" ", "") for key, value in sorted(self.changes.items()))
-        changes = "".join(parts).translate(str.maketrans("", "", "()"))
-        is_fit_for_a_folder = len(changes) <= MAX_NAME_LENGTH and re.fullmatch(r"[\w+=.,-]*", changes, re.ASCII)
-        return self.entry.name + (changes if is_fit_for_a_folder else f"+{digest(changes)}")
+        """A folder's name: the method and its changes. Where they do not fit, as much as does, and then a hash."""
+        parts = (f"+{key}={value}" for key, value in sorted(self.changes.items()))
+        whole = self.entry.name + "".join(parts).translate(str.maketrans("", "", " ()"))
+        readable = UNFIT_FOR_A_FOLDER.sub("_", whole)
+        if readable == whole and len(whole) <= MAX_NAME_LENGTH:
+            return whole
+        suffix = f"+{digest(whole)}"
+        return readable[: MAX_NAME_LENGTH - len(suffix)] + suffix
 
 
 @dataclass(frozen=True)

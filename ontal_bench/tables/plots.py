@@ -1,5 +1,6 @@
 """Accuracy against delay and against cost."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,9 @@ def plot_trade_offs(entries: Sequence[Entry], dataset: str, path: Path) -> None:
             label = f"{entry.name}, stale" if is_stale else entry.name
             style = _style(index, hollow=is_stale)
             # A method that finds nothing has no delay. It then has no point, but keeps its place in the legend.
-            by_delay.scatter(entry.ranked["mean_delay_s"], entry.rank_score, label=label, **style)
-            gflop = entry.results[0].get("gflop_per_step")
+            delay_s = entry.ranked.mean_delay_s
+            by_delay.scatter(math.nan if delay_s is None else delay_s, entry.rank_score, label=label, **style)
+            gflop = entry.first_run.gflop_per_step if entry.first_run else None
             if gflop:
                 by_cost.scatter(1000 * gflop, entry.rank_score, **style)
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import stdev
 
-from ontal_bench.results.scoring import has_budget, ranking_map
+from ontal_bench.results.records import Submission
 from ontal_bench.storage import digest
 from ontal_bench.tables.entries import Basis, Entry, Kind
 from ontal_bench.tables.formats import Cell, Table
@@ -44,7 +44,7 @@ def ranking_tables(entries: Sequence[Entry]) -> list[Table]:
 
 def ranking_name(entry: Entry) -> str:
     """What `entry.rank_score` is."""
-    name = "Budgeted mAP" if has_budget(entry.overall) else "mAP"
+    name = "Budgeted mAP" if entry.overall.has_budget else "mAP"
     return f"{name} within {entry.basis.rules.ranking_deadline_s:g} s" if entry.online else name
 
 
@@ -52,7 +52,7 @@ def _ranking_table(entries: list[Entry], name_basis: bool) -> Table:
     first = entries[0]
     rules = first.basis.rules
     title = f"{first.kind.value}, {'online' if first.online else 'offline'}"
-    if name_basis or not has_budget(first.overall):
+    if name_basis or not first.overall.has_budget:
         title += f" (protocol {rules.protocol} v{rules.version}, ground truth {digest(first.basis.ground_truth)[:8]})"
 
     notes = []
@@ -60,9 +60,9 @@ def _ranking_table(entries: list[Entry], name_basis: bool) -> Table:
         notes.append(KIND_NOTES[first.kind])
     if name_basis:
         notes.append("Only tables with the same protocol and ground truth can be compared.")
-    if not has_budget(first.overall):
+    if not first.overall.has_budget:
         notes.append("This protocol version had no budget. To update these rows: ontal-bench leaderboard --rescore")
-    if first.overall["without_fold_1"]:
+    if first.overall.without_fold_1:
         notes.append(
             "Values leave out fold 1, on which presets are tuned, unless marked. "
             "SD is that of the ranking score over those folds."
@@ -78,26 +78,27 @@ def _ranking_table(entries: list[Entry], name_basis: bool) -> Table:
 def _cells(entry: Entry) -> dict[str, Cell]:
     """By column. A column that is empty in every row is left out later."""
     scores = entry.ranked
-    ranked_runs = [ranking_map(result) for result in entry.results if result["fold"] != 1]
+    ranked_runs = [result.ranking_map for result in entry.results if result.fold != 1]
     cells: dict[str, Cell] = {
         "Method": entry.name,
         ranking_name(entry): entry.rank_score,
         "SD": stdev(ranked_runs) if len(ranked_runs) > 1 else None,
-        "mAP": scores["average_map"],
+        "mAP": scores.average_map,
     }
-    if entry.overall["without_fold_1"]:
-        cells[f"{ranking_name(entry)}, all folds"] = ranking_map(entry.overall)
-        cells["mAP, all folds"] = entry.overall["average_map"]
+    if entry.overall.without_fold_1:
+        cells[f"{ranking_name(entry)}, all folds"] = entry.overall.ranking_map
+        cells["mAP, all folds"] = entry.overall.average_map
 
     first = entry.results[0]
-    gflop = first.get("gflop_per_step")
+    run = entry.first_run
+    gflop = None if run is None else run.gflop_per_step
     return cells | {
-        "Delay (s)": scores["mean_delay_s"],
-        "F1": scores["f1"],
-        "Detections per instance": scores["detections_per_instance"],
-        "Parameters": first.get("parameters"),
+        "Delay (s)": scores.mean_delay_s,
+        "F1": scores.f1,
+        "Detections per instance": scores.detections_per_instance,
+        "Parameters": None if run is None else run.parameters,
         "MFLOP per step": None if gflop is None else f"{1000 * gflop:.3g}",
-        "Source": first.get("source"),
+        "Source": first.source if isinstance(first, Submission) else None,
     }
 
 

@@ -5,16 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from ontal_bench.results import store
+from ontal_bench.results.records import RunResult
 from ontal_bench.tables.plans import PlannedRun
 
 
-def find_record(run: PlannedRun, folders: Iterable[Path], key: str | None = None) -> dict[str, Any] | None:
+def find_record(run: PlannedRun, folders: Iterable[Path], key: str | None = None) -> RunResult | None:
     """The first result that has this `key`. Without a key, the first that has the run's config."""
     for folder in folders:
         record = kept_record(folder, run)
         if record is None:
             continue
-        matches = not record["stale"] if key is None else record.get("key") == key
+        matches = run.variant.is_config_of(record) if key is None else record.key == key
         if matches:
             return record
     return None
@@ -29,26 +30,23 @@ def find_timing(run: PlannedRun, folders: Iterable[Path]) -> dict[str, Any] | No
     return None
 
 
-def kept_record(folder: Path, run: PlannedRun) -> dict[str, Any] | None:
-    """What a results folder holds in the run's place. Its `stale` says whether it has another config."""
+def kept_record(folder: Path, run: PlannedRun) -> RunResult | None:
+    """What a results folder holds in the run's place, whatever its config."""
     path = folder / run.record
     if not (path.exists() and store.predictions_path(path).exists()):
         return None
-    return _marked(store.read_result(path), run)
+    return store.read_run(path)
 
 
 def kept_timing(folder: Path, run: PlannedRun) -> dict[str, Any] | None:
-    """Like `kept_record`, for the `speed` report of the run's model."""
+    """The kept `speed` report of the run's model. Its `stale` says if the config differs."""
     path = folder / timing_record(run)
     if not path.exists():
         return None
-    return _marked(store.read_record(path), run)
+    timing = store.read_record(path)
+    return timing | {"stale": timing.get("config_hash") != run.variant.config_hash}
 
 
 def timing_record(run: PlannedRun) -> Path:
     """Relative to a results folder."""
     return run.record.with_name(store.TIMING_FILE)
-
-
-def _marked(record: dict[str, Any], run: PlannedRun) -> dict[str, Any]:
-    return record | {"stale": record.get("config_hash") != run.variant.config_hash}

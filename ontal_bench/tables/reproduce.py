@@ -22,6 +22,7 @@ from ontal_bench.files.predictions import read_predictions
 from ontal_bench.hardware import choose_device
 from ontal_bench.progress import note
 from ontal_bench.results import store
+from ontal_bench.results.records import RunResult
 from ontal_bench.speed.measure import measure_speed
 from ontal_bench.speed.timing import count_gflop_per_step
 from ontal_bench.storage import write_json
@@ -52,7 +53,7 @@ class Reproduction:
         self._splits: dict[tuple[str | Path, int | None], Split | UserError] = {}
         self._source_hashes: dict[str, str] = {}
 
-    def finished(self, run: PlannedRun) -> dict[str, Any] | None:
+    def finished(self, run: PlannedRun) -> RunResult | None:
         """A kept result of this very config, source code and data.
 
         Where a named dataset is absent there is nothing to compare or to run, so its config alone decides.
@@ -157,11 +158,12 @@ def _run_and_keep(work: Work) -> None:
     if not job.recipe.entry.has_source_hash(job.recipe.source_hash):  # a worker imports the code when it starts
         raise UserError(f"The code of {job.recipe.entry.name} has changed since this command began. Run it again.")
     result = job.carry_out()
-    detections = read_predictions(Path(result.pop("folder")) / PREDICTIONS_FILE)
+    detections = read_predictions(job.folder.result_folder(result.key) / PREDICTIONS_FILE)
     model = untrained_model(job.recipe.entry, job.config, job.split, seed=0)
-    facts = {
-        "config_hash": work.run.variant.config_hash,
-        "gflop_per_step": count_gflop_per_step(model, job.measures.rate_hz),
-    }
-    store.keep(work.record, result | facts, detections, scorer_of(job.split))
-    note(f"Finished {work.run.record}: {result['average_map']:.1f} average mAP")
+    kept = RunResult(
+        **result.model_dump(exclude_unset=True, exclude={"folder"}),
+        config_hash=work.run.variant.config_hash,
+        gflop_per_step=count_gflop_per_step(model, job.measures.rate_hz),
+    )
+    store.keep(work.record, kept, detections, scorer_of(job.split))
+    note(f"Finished {work.run.record}: {result.average_map:.1f} average mAP")

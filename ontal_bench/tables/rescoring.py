@@ -8,9 +8,9 @@ from ontal_bench.datasets.catalog import Definition, dataset_names, find_dataset
 from ontal_bench.datasets.splits import load_test_annotations
 from ontal_bench.errors import UserError
 from ontal_bench.results import store
-from ontal_bench.results.protocols import load_protocol
+from ontal_bench.results.protocols import protocol_of_dataset
+from ontal_bench.results.records import KeptResult
 from ontal_bench.results.scoring import Scorer
-from ontal_bench.storage import write_json
 from ontal_bench.tables.entries import SOURCES, datasets_in
 
 
@@ -25,13 +25,13 @@ def rescore_folder(folder: Path, dataset: str | None = None, data_root: Path | N
     for name in names:
         for source in SOURCES:
             for path, record in store.results_in(folder / source / name):
-                by_fold[name, record["fold"]].append((path, record))
+                by_fold[name, record.fold].append((path, record))
 
     skipped: dict[str, str] = {}
     for (name, fold), records in by_fold.items():
         try:
             definition = chosen or _named_dataset(name)
-            scorer = Scorer(load_test_annotations(definition, fold, data_root), load_protocol(definition.protocol))
+            scorer = Scorer(load_test_annotations(definition, fold, data_root), protocol_of_dataset(definition))
         except UserError as error:
             skipped |= {str(path): str(error) for path, _ in records}
             continue
@@ -49,8 +49,8 @@ def _named_dataset(name: str) -> Definition:
     return find_dataset(name)
 
 
-def _rescore(path: Path, record: dict[str, Any], scorer: Scorer) -> None:
+def _rescore(path: Path, record: KeptResult, scorer: Scorer) -> None:
     # The predictions may be of other videos, and would then get a score that means nothing.
-    if record["annotations_hash"] != scorer.annotations_hash:
+    if record.annotations_hash != scorer.annotations_hash:
         raise UserError(f"The ground truth was not that of {scorer.annotations.path}. Run or add the result again.")
-    write_json(path, record | store.rescore(path, scorer), indent=None)
+    store.write_rescored(path, record, scorer)
