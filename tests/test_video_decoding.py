@@ -1,8 +1,9 @@
 """Videos as people really have them. The right results are what the ffmpeg program decodes."""
 
 import shutil
-import socket
+import socketserver
 import struct
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -162,13 +163,13 @@ def test_files_that_are_skipped_are_named(cli):
 
 
 def test_a_playlist_cannot_make_the_decoder_open_an_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        address = f"http://127.0.0.1:{server.getsockname()[1]}/part.ts"
-        Path("list.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{address}\n#EXT-X-ENDLIST\n")
-        Path("list.mp4").write_text(f"ffconcat version 1.0\nfile '{address}'\n")
-        outcome = extract(["list.m3u8"], "a", backbone=TINY_BACKBONE)
-        disguised = extract(["list.mp4"], "b", backbone=TINY_BACKBONE)
-        assert list(outcome["failed"]) == list(disguised["failed"]) == ["list"]
-        server.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            server.accept()
+    callers = []
+    with socketserver.TCPServer(("127.0.0.1", 0), lambda _, caller, __: callers.append(caller)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_address[1]}/part.ts"
+        Path("a.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n{address}\n#EXT-X-ENDLIST\n")
+        Path("b.mp4").write_text(f"ffconcat version 1.0\nfile '{address}'\n")
+        outcome = extract(["a.m3u8", "b.mp4"], "data", backbone=TINY_BACKBONE)
+        server.shutdown()
+    assert list(outcome["failed"]) == ["a", "b"]
+    assert not callers
