@@ -39,7 +39,7 @@ class Clock:
 
 @dataclass(frozen=True)
 class BackboneRecord:
-    """The model that `extract` made a dataset's features with."""
+    """The image or video model that `extract` made a dataset's features with."""
 
     name: str
     weights_hash: str
