@@ -53,5 +53,5 @@ def test_a_label_outside_the_classes_is_refused():
         open_echo().push([2, 0, 1, 1])
 
 
-def test_an_instance_before_the_videos_start_is_dropped_and_not_reversed():
-    assert open_echo().push([1, -8, -3, 0.5]) == []
+def test_clipping_at_the_start_never_reverses_an_instance():
+    assert open_echo().push([1, -8, -3, 0.5]) == [("b", 0, 0, 0.5, 0.25)]

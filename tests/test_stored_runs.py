@@ -23,12 +23,11 @@ def test_stored_weights_give_their_stored_instances(folder):
         else:
             stream = model.open_stream()
             found = stream.replay(features) + stream.finish()
-        # That release turned what lay wholly before a video's start into reversed detections.
-        stored = [one for one in stored if one["segment"][0] > 0 or one["segment"][1] > 0]
         assert stored and [one.label for one in found] == [one["label"] for one in stored]
         for ours, theirs in zip(found, stored, strict=True):
             emitted = [] if model.offline else [theirs["gentime"]]
-            assert list(ours[1:]) == pytest.approx([*theirs["segment"], theirs["score"], *emitted], abs=1e-3)
+            segment = [max(time_s, 0) for time_s in theirs["segment"]]  # that release clipped only the start
+            assert list(ours[1:]) == pytest.approx([*segment, theirs["score"], *emitted], abs=1e-3)
 
 
 def test_a_stored_run_can_be_reported_and_scored_again(cli):

@@ -38,12 +38,11 @@ class Model(WrappedMethod):
 
         last_step = len(array) - 1
         duration_s = clock.complete_s(last_step)
-        instances = self.method.localize(ticks, clock.rate_hz / pooling.steps)
-        return [
-            detection._replace(end=min(detection.end, duration_s))
-            for detection in self.in_seconds(instances, clock, pooling, last_step)
-            if detection.start < duration_s
-        ]
+        detections = []
+        for instance in self.method.localize(ticks, clock.rate_hz / pooling.steps):
+            label, start_s, end_s, score = self.in_seconds(instance, clock, pooling, last_step)
+            detections.append(Detection(label, min(start_s, duration_s), min(end_s, duration_s), score))
+        return detections
 
     def refuse_unfit(self, num_steps: int, clock: Clock, place: str) -> None:
         """Refuse a video whose rate this model cannot serve or, offline, that it cannot hold in memory."""

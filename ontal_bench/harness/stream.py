@@ -91,8 +91,10 @@ class ClockedStream:
         return self._stamp(instances, last_step)
 
     def _stamp(self, instances: Iterable[Instance], step: int) -> list[Emission]:
-        detections = self.model.in_seconds(instances, self.clock, self.pooling, step)
-        return [Emission(*detection, self.clock.complete_s(step)) for detection in detections]
+        return [
+            Emission(*self.model.in_seconds(instance, self.clock, self.pooling, step), self.clock.complete_s(step))
+            for instance in instances
+        ]
 
 
 @torch.inference_mode()

@@ -1,7 +1,7 @@
 """What stands between a method and its user: raw features on the way in, and seconds on the way out."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -146,19 +146,15 @@ class WrappedMethod(nn.Module):
             standardized.clamp_(-self.feature_limit, self.feature_limit)
         return standardized.to(self._dtype)
 
-    def in_seconds(self, instances: Iterable[Instance], clock: Clock, pooling: Pooling, step: int) -> list[Detection]:
-        """What the method answered after `step`, checked, and without what lies before the video's start."""
-        detections = []
-        for instance in instances:
-            label, start_tick, end_tick, score = map(float, instance)
-            is_class = label.is_integer() and 0 <= label < len(self.classes)
-            if not is_class or not math.isfinite(start_tick + end_tick + score):
-                raise UserError(
-                    f"At step {step} the method emitted {instance}. It needs finite numbers and a "
-                    f"label below {len(self.classes)}. Are these the kind of features that it was trained on?"
-                )
-            start_s = clock.seconds(start_tick * pooling.steps)
-            end_s = clock.seconds(end_tick * pooling.steps)
-            if start_s >= 0 or end_s > 0:
-                detections.append(Detection(self.classes[int(label)], max(start_s, 0.0), end_s, score))
-        return detections
+    def in_seconds(self, instance: Instance, clock: Clock, pooling: Pooling, step: int) -> Detection:
+        """What the method answered after `step`, checked, and with both times clipped at 0."""
+        label, start_tick, end_tick, score = map(float, instance)
+        is_class = label.is_integer() and 0 <= label < len(self.classes)
+        if not is_class or not math.isfinite(start_tick + end_tick + score):
+            raise UserError(
+                f"At step {step} the method emitted {instance}. It needs finite numbers and a "
+                f"label below {len(self.classes)}. Are these the kind of features that it was trained on?"
+            )
+        start_s = max(clock.seconds(start_tick * pooling.steps), 0.0)
+        end_s = max(clock.seconds(end_tick * pooling.steps), 0.0)
+        return Detection(self.classes[int(label)], start_s, end_s, score)
