@@ -1,22 +1,23 @@
 """`ontal-bench eval` and `ontal-bench report`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
 from ontal_bench.cli import options
-from ontal_bench.cli.output import printable, report, score_table, table
+from ontal_bench.cli.output import printable, report, score_table, step_tables, table
 from ontal_bench.errors import UserError, some
 
 if TYPE_CHECKING:
-    from ontal_bench.results.records import Evaluation
+    from ontal_bench.results.records import Evaluation, StepEvaluation
 
 
 def evaluate(
     context: Context,
     annotations: Annotated[Path, Option(help="JSON, CSV, .xlsx, a labelling tool's export, or a folder.")],
-    predictions: Annotated[Path, Option(help="JSON, CSV, .xlsx or THUMOS text.")],
+    predictions: Annotated[Path | None, Option(help="JSON, CSV, .xlsx or THUMOS text.")] = None,
     subset: Annotated[str | None, Option(metavar="NAME", help="Default: the test set, if there is no doubt.")] = None,
     protocol: Annotated[str | None, Option(metavar="NAME", help="See `list protocols`.")] = None,
     tiou: Annotated[list[str] | None, Option(metavar="T...", help="Thresholds, such as 0.3 0.5 0.7.")] = None,
@@ -36,12 +37,22 @@ def evaluate(
     bootstrap: Annotated[int, Option(metavar="N", help="Add 95% intervals from N resamples of the videos.")] = 0,
     compare: Annotated[Path | None, Option(help="A second prediction file, for a paired comparison.")] = None,
     seed: Annotated[int, Option(help="Of the resampling.")] = 0,
+    step_scores: Annotated[
+        Path | None, Option(help="For per-frame metrics: a folder of <video>.npy files, or one .npz file.")
+    ] = None,
+    step_rate: Annotated[float | None, Option(metavar="HZ", help="Steps a second of --step-scores.")] = None,
+    step_classes: Annotated[
+        str | None, Option(metavar="A,B,...|FILE", help="The names of their columns. Default: the classes, sorted.")
+    ] = None,
+    background_column: Annotated[
+        int | None, Option(metavar="INDEX", help="Their column for background: 0 is the first, -1 the last.")
+    ] = None,
     per_class: Annotated[bool, Option("--per-class", help="Also print each class's AP.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Score any detector's prediction file."""
+    """Score any detector's prediction file, or any frame model's step scores."""
     from ontal_bench.results import evaluation
-    from ontal_bench.results.records import Evaluation
+    from ontal_bench.results.records import Evaluation, StepEvaluation
 
     result = evaluation.evaluate(
         annotations,
@@ -56,8 +67,29 @@ def evaluate(
         bootstrap=bootstrap,
         compare=compare,
         seed=seed,
+        step_scores=step_scores,
+        step_rate_hz=step_rate,
+        step_classes=_names_or_file(step_classes),
+        background_column=background_column,
     )
-    report(result, as_json, lambda _: _describe(Evaluation.model_validate(result), per_class))
+    if predictions is None:
+        report(result, as_json, lambda _: _describe_steps(StepEvaluation.model_validate(result)))
+    else:
+        report(result, as_json, lambda _: _describe(Evaluation.model_validate(result), per_class))
+
+
+def _names_or_file(text: str | None) -> list[str] | Path | None:
+    if text is None:
+        return None
+    if os.path.isfile(text) or text.endswith(".txt"):
+        return Path(text)
+    return [name.strip() for name in text.split(",")]
+
+
+def _describe_steps(result: "StepEvaluation") -> str:
+    subset = f", subset {result.subset}" if result.subset else ""
+    heading = printable(f"Protocol {result.protocol.name} v{result.protocol.version}{subset}")
+    return "\n".join([heading, *step_tables([("", result)])])
 
 
 def _thresholds(tiou: list[str] | None, extra_arguments: list[str]) -> list[float] | None:
@@ -81,6 +113,8 @@ def _describe(result: "Evaluation", per_class: bool) -> str:
     if result.mean_delay_s is not None:
         lines.append(f"Delay: median {result.median_delay_s:.2f} s, 95th percentile {result.p95_delay_s:.2f} s")
     lines += _interval_lines(result)
+    for step_table in step_tables([("", result)]):
+        lines += ["", step_table]
     if per_class:
         headers = ["class", *(f"@{tiou:g}" for tiou in result.tiou)]
         class_rows = [[name, *precisions] for name, precisions in result.ap_per_class.items()]

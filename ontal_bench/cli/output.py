@@ -8,6 +8,7 @@ from ontal_bench.progress import note
 
 if TYPE_CHECKING:
     from ontal_bench.metrics.scores import Means
+    from ontal_bench.metrics.steps import StepMeans
     from ontal_bench.results.records import Ranked
 
 
@@ -56,6 +57,18 @@ def score_table(named_scores: Sequence[tuple[str, "Means"]], first: "Ranked") ->
         row += [scores.f1, scores.detections_per_instance]
         rows.append(row)
     return table(rows, headers)
+
+
+def step_tables(named_scores: Sequence[tuple[str, "StepMeans"]]) -> list[str]:
+    """The metrics of step scores as one table, or no table if there are none."""
+    rows = []
+    for name, scores in named_scores:
+        within_1_s = (scores.start_map or {}).get("1")
+        values = [scores.frame_map, scores.calibrated_map, within_1_s, scores.average_start_map]
+        if any(value is not None for value in values):
+            rows.append([name, *values])
+    headers = ["", "per-frame mAP", "calibrated mAP", "start mAP in 1 s", "start mAP, mean of 1 to 10 s"]
+    return [table(rows, headers)] if rows else []
 
 
 def _cell_text(value: object) -> str:

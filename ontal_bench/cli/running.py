@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from ontal_bench.cli import options
-from ontal_bench.cli.output import report, score_table
+from ontal_bench.cli.output import report, score_table, step_tables
 
 
 def run(
@@ -82,8 +82,9 @@ def _describe_run(printed: dict[str, Any]) -> str:
     preset = f"{summary.preset}, modified" if summary.modified else summary.preset
     dataset = f"{summary.dataset} (synthetic data)" if summary.synthetic else summary.dataset
     title = f"{summary.method} ({preset}) on {dataset}, {summary.split} videos"
+    tables = "\n\n".join([score_table(rows, summary), *step_tables(rows)])
     saved = [f"Saved in {result.folder}" for result in runs]
-    return "\n".join([title, score_table(rows, summary), *saved])
+    return "\n".join([title, tables, *saved])
 
 
 def _run_name(fold: int | None, seed: int | None) -> str:

@@ -26,10 +26,11 @@ from ontal_bench.experiments.weights import Provenance, read_checkpoint
 from ontal_bench.files.predictions import to_document
 from ontal_bench.files.segments import Detections
 from ontal_bench.hardware import choose_dtype, describe_hardware, explaining_lack_of_memory
-from ontal_bench.harness.detection import detect
+from ontal_bench.harness.detection import model_outputs
 from ontal_bench.harness.model import Model
 from ontal_bench.harness.replay_check import excerpts_with_emissions, replay_problem
 from ontal_bench.methods.settings import MethodConfig
+from ontal_bench.metrics.steps import StepMeans
 from ontal_bench.progress import note
 from ontal_bench.registry.rules import Measures
 from ontal_bench.results.records import DataHashes, Effort, Hardware, Result, RunResult, TrainingRecord
@@ -156,12 +157,18 @@ class Job:
 
     def _test(self, folder: Path, model: Model, provenance: Provenance) -> RunResult:
         started = time.monotonic()
-        detections = detect(model, self.split.test)
+        detections, step_scores = model_outputs(model, self.split.test)
         streaming_s = time.monotonic() - started
         self._refuse_false_replay(model, detections, streaming_s + provenance.training.get("seconds", 0))
 
         scorer = scorer_of(self.split)
-        result = self._record(scorer.score(detections).result, model, provenance, streaming_s)
+        scores = scorer.score(detections).result
+        if step_scores is None:
+            scores = scores.updated(**dict.fromkeys(StepMeans.model_fields))
+        else:
+            step_means, warnings = scorer.score_steps(step_scores, model.classes)
+            scores = scores.updated(**step_means.to_json()).with_warnings(*warnings)
+        result = self._record(scores, model, provenance, streaming_s)
         annotations = scorer.annotations.to_document()
         for video in annotations["database"].values():
             video["subset"] = "test"  # whatever their names suggest, these are the videos that were scored

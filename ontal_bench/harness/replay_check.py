@@ -1,4 +1,4 @@
-"""Checks that a method's own `replay` gives the log of stepping, and reads no later feature.
+"""Checks that a method's own `replay` gives the log and step scores of stepping, and reads no later feature.
 
 Stepping cannot look ahead, but `run` scores what `replay` returns. The check runs in the model's own precision, where
 rounding alone changes numbers and now and then flips a decision. So a difference counts only if it is far larger than
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ontal_bench.datasets.dataset import Clock, Video
 from ontal_bench.files.segments import Detections
 from ontal_bench.harness.pooling import Features
+from ontal_bench.harness.score_log import Scores
 from ontal_bench.harness.stream import ClockedStream, Emission
 from ontal_bench.harness.wrapper import WrappedMethod
 from ontal_bench.methods.interface import Stream
@@ -40,7 +41,7 @@ FINE_ROUNDING = Rounding(jitter=2**-10, tolerances=(1e-4, 1e-2, 0.2))
 BFLOAT16_ROUNDING = Rounding(jitter=2**-5, tolerances=(0.06, 0.2))
 
 Log = list[Emission]
-Counts = NDArray[np.int64]  # one for each tolerance
+Counts = NDArray[np.int64]  # for each tolerance: first of the emissions, then of the step scores
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,21 @@ class Excerpt:
 
 
 @dataclass(frozen=True)
+class Output:
+    """All that a stream gave for an excerpt."""
+
+    log: Log
+    scores: Scores | None
+
+
+@dataclass(frozen=True)
 class Trial:
-    """Two logs that must be equal up to `cut`, and what a control needs to repeat the first."""
+    """Two outputs that must be equal up to `cut`, and what a control needs to repeat the first."""
 
     excerpt: Excerpt
-    replayed: Log
-    other: Log
-    cut: int | None = None  # the first changed step; None where `other` is the log of stepping
+    replayed: Output
+    other: Output
+    cut: int | None = None  # the first changed step; None where `other` comes from stepping
 
 
 def replay_problem(model: WrappedMethod, excerpts: Iterable[Excerpt], budget_s: float) -> str | None:
@@ -76,16 +85,26 @@ def replay_problem(model: WrappedMethod, excerpts: Iterable[Excerpt], budget_s: 
 
 
 def excerpts_with_emissions(model: WrappedMethod, videos: Sequence[Video], log: Detections) -> Iterator[Excerpt]:
-    """Stretches that hold emissions of `log`, in a seeded order. They take in the boundary between two batches."""
+    """Stretches that hold emissions of `log`, in a seeded order. They take in the boundary between two batches.
+
+    The start of each video follows, since a method may report step scores and emit nothing.
+    """
     if log.emitted_s is None:
         return
     by_name = {video.name: video for video in videos}
     excerpt_ticks = max(MIN_EXCERPT_TICKS, model.replay_steps * 17 // 16)
+
+    def places() -> Iterator[tuple[Video, int]]:
+        assert log.emitted_s is not None
+        for row in np.random.default_rng(0).permutation(len(log)):
+            video = by_name[log.video[row]]
+            yield video, min(steps_complete(video.clock, log.emitted_s[row]), video.num_steps) - 1
+        for video in videos:
+            yield video, 0
+
     seen = set()
-    for row in np.random.default_rng(0).permutation(len(log)):
-        video = by_name[log.video[row]]
+    for video, step in places():
         excerpt_steps = excerpt_ticks * model.pooling_at(video.clock.rate_hz).steps
-        step = min(steps_complete(video.clock, log.emitted_s[row]), video.num_steps) - 1
         first = step - step % excerpt_steps
         if (video.name, first) not in seen:
             seen.add((video.name, first))
@@ -103,17 +122,25 @@ class ReplayCheck:
     def add(self, excerpt: Excerpt) -> None:
         features = excerpt.features
         replayed = self._replay(features, excerpt.clock)
-        stream = ClockedStream(self.model, excerpt.clock)
-        stepped = [emission for feature in features for emission in stream.push(feature)]
-        self.against_stepping.append(Trial(excerpt, replayed, stepped + stream.finish()))
+        stream = ClockedStream(self.model, excerpt.clock, keep_scores=True)
+        log = [emission for feature in features for emission in stream.push(feature)]
+        stepped = Output(log + stream.finish(), stream.step_scores())
+        self.against_stepping.append(Trial(excerpt, replayed, stepped))
 
-        # An emission that depends on the future most likely depends on the steps right after it.
-        emitting = {steps_complete(excerpt.clock, emission.emitted_at) for emission in replayed}
-        cuts = self.rng.permutation(sorted(emitting - {len(features)}))[:CUTS_PER_EXCERPT]
-        for cut in cuts.tolist():
+        for cut in self._cuts(excerpt, replayed, stream.pooling.steps):
             other_ending = np.roll(features[::-1], self.rng.integers(len(features)), axis=0)[cut:]
             changed = self._replay(np.concatenate([features[:cut], other_ending]), excerpt.clock)
             self.against_endings.append(Trial(excerpt, replayed, changed, cut))
+
+    def _cuts(self, excerpt: Excerpt, replayed: Output, steps_per_tick: int) -> list[int]:
+        """An emission or a score that depends on the future most likely depends on the steps right after it."""
+        num_steps = len(excerpt.features)
+        emitting = {steps_complete(excerpt.clock, emission.emitted_at) for emission in replayed.log}
+        cuts = self.rng.permutation(sorted(emitting - {num_steps})).tolist()
+        if replayed.scores is not None:
+            tick_ends = set(range(steps_per_tick, num_steps, steps_per_tick))
+            cuts += self.rng.permutation(sorted(tick_ends - emitting)).tolist()
+        return list(cuts[:CUTS_PER_EXCERPT])
 
     def found_differences(self) -> bool:
         return any(
@@ -122,9 +149,9 @@ class ReplayCheck:
 
     def verdict(self) -> str | None:
         if self._exceeds_rounding(self.against_endings):
-            return "its `replay` looks ahead: changing later features changes what it had emitted before them"
+            return "its `replay` looks ahead: changing later features changes what it had emitted or scored before them"
         if self._exceeds_rounding(self.against_stepping):
-            return "its `replay` gives other instances than stepping with `push`, by far more than rounding"
+            return "its `replay` gives other instances or scores than stepping with `push`, by far more than rounding"
         return None
 
     def _exceeds_rounding(self, trials: list[Trial]) -> bool:
@@ -146,15 +173,29 @@ class ReplayCheck:
         jittered = features.clip(-limit, limit).astype(np.float32)
         return self._differences(trial, self._replay(jittered, trial.excerpt.clock))
 
-    def _replay(self, features: Features, clock: Clock) -> Log:
-        stream = ClockedStream(self.model, clock)
-        return stream.replay(features) + stream.finish()
+    def _replay(self, features: Features, clock: Clock) -> Output:
+        stream = ClockedStream(self.model, clock, keep_scores=True)
+        log = stream.replay(features) + stream.finish()
+        return Output(log, stream.step_scores())
 
-    def _differences(self, trial: Trial, other: Log) -> Counts:
+    def _differences(self, trial: Trial, other: Output) -> Counts:
+        return np.concatenate([self._other_emissions(trial, other.log), self._other_scores(trial, other.scores)])
+
+    def _other_scores(self, trial: Trial, other: Scores | None) -> Counts:
+        """1 if any score before the cut differs. A trial counts once, since one flip can move many later scores."""
+        distance = 0.0
+        if trial.replayed.scores is not None and other is not None:
+            ours = trial.replayed.scores[: trial.cut].astype(float)
+            theirs = other[: trial.cut].astype(float)
+            size = np.maximum(abs(ours), abs(theirs)).clip(min=1)  # for probabilities the distance is absolute
+            distance = (abs(ours - theirs) / size).max()
+        return (distance > np.array(self.rounding.tolerances)).astype(np.int64)
+
+    def _other_emissions(self, trial: Trial, other: Log) -> Counts:
         """How many emissions before the cut have no close partner in the other log, counted from both sides."""
         clock = trial.excerpt.clock
         until_s = np.inf if trial.cut is None else clock.complete_s(trial.cut - 1)
-        ours = [emission for emission in trial.replayed if emission.emitted_at <= until_s]
+        ours = [emission for emission in trial.replayed.log if emission.emitted_at <= until_s]
         theirs = [emission for emission in other if emission.emitted_at <= until_s]
         tick_s = self.model.pooling_at(clock.rate_hz).steps / clock.rate_hz
         counts = [

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ontal_bench.datasets.dataset import Clock, Video
 from ontal_bench.errors import UserError
 from ontal_bench.harness.pooling import Features, TickBuffer
+from ontal_bench.harness.score_log import ScoreLog, Scores
 from ontal_bench.harness.wrapper import WrappedMethod
 from ontal_bench.methods.interface import Instance
 
@@ -25,10 +26,13 @@ class Emission(NamedTuple):
 
 
 class ClockedStream:
-    """One video. A refused feature leaves the stream as it was."""
+    """One video. A refused feature leaves the stream as it was.
+
+    With `keep_scores` it collects the step scores that the method reports. Otherwise it keeps nothing that grows.
+    """
 
     @torch.inference_mode()
-    def __init__(self, model: WrappedMethod, clock: Clock) -> None:
+    def __init__(self, model: WrappedMethod, clock: Clock, keep_scores: bool = False) -> None:
         method = model.require_online()
         if model.training:
             model.eval()
@@ -40,11 +44,16 @@ class ClockedStream:
         self._ticks_seen = 0
         self._buffer = TickBuffer(self.pooling, model.feature_width)
         self._finished = False
+        self._score_log = ScoreLog(len(model.classes))
+        if keep_scores:
+            self.stream.score_sink = self._score_log.add
 
     @torch.inference_mode()
     def push(self, feature: ArrayLike) -> list[Emission]:
         """Take the next feature, (width,), and return what the method commits to."""
-        return self._push_tick(self._take(self._accept(np.asarray(feature)[None])))
+        emissions = self._push_tick(self._take(self._accept(np.asarray(feature)[None])))
+        self._score_log.require_in_time(self._ticks_seen)
+        return emissions
 
     @torch.inference_mode()
     def replay(self, features: ArrayLike) -> list[Emission]:
@@ -56,6 +65,7 @@ class ClockedStream:
             batch = self.model.prepare(ticks[first : first + batch_ticks])
             for _, instances in zip(range(len(batch)), self.stream.replay(batch), strict=True):
                 emissions += self._end_tick(instances)
+            self._score_log.require_in_time(self._ticks_seen)
         return emissions
 
     @torch.inference_mode()
@@ -63,8 +73,13 @@ class ClockedStream:
         """End the stream. What was still open is stamped with the last feature's time."""
         self._require_open()
         self._finished = True
+        self.stream.score_sink = None  # what is scored from here on is padding
         emissions = self._push_tick(self._buffer.flush())
         return emissions + self._stamp(self.stream.finish(), self.steps_seen - 1)
+
+    def step_scores(self) -> Scores | None:
+        """Of the steps so far, (steps, classes). None unless the method reports them and `keep_scores` is set."""
+        return self._score_log.by_step(self.steps_seen, self.pooling.steps)
 
     def _require_open(self) -> None:
         if self._finished:
@@ -124,8 +139,12 @@ def push_many(streams: Sequence[ClockedStream], features: ArrayLike) -> list[lis
 
 def replay_video(model: WrappedMethod, video: Video, live: bool = False) -> Iterator[list[Emission]]:
     """The log of a recorded video, a batch of steps at a time, and last of all what `finish` returns."""
-    stream = ClockedStream(model, video.clock)
-    batch_steps = model.replay_steps * stream.pooling.steps
+    yield from feed_video(ClockedStream(model, video.clock), video, live)
+
+
+def feed_video(stream: ClockedStream, video: Video, live: bool = False) -> Iterator[list[Emission]]:
+    """Like `replay_video`, through a new stream that the caller keeps."""
+    batch_steps = stream.model.replay_steps * stream.pooling.steps
     for first in range(0, video.num_steps, batch_steps):
         features = video.read(slice(first, first + batch_steps))
         if live:

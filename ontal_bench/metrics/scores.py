@@ -10,12 +10,12 @@ from ontal_bench.files.segments import Detections, Floats
 from ontal_bench.metrics.f1 import hungarian_hits
 from ontal_bench.metrics.matching import Matcher
 from ontal_bench.metrics.precision import average_precisions
-from ontal_bench.record import Record
+from ontal_bench.metrics.steps import StepMeans
 
 DELAY_TIOU = 0.5
 
 
-class Means(Record):
+class Means(StepMeans):
     """The scores that are averaged over folds and seeds. mAP, F1, precision and recall are in percent.
 
     Those with a deadline or a delay are None without emission times.

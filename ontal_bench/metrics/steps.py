@@ -7,8 +7,10 @@ every class that occurs in those videos; the mean over the classes is the mAP.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ontal_bench.datasets.dataset import Clock
 from ontal_bench.errors import UserError, some
@@ -17,10 +19,21 @@ from ontal_bench.metrics.intervals import Indices, Mask, order_by, positions, so
 from ontal_bench.metrics.matching import PLACE_SHIFT, UNCLAIMED, winning_claims
 from ontal_bench.metrics.pairs import Pairs
 from ontal_bench.metrics.ties import Ties
+from ontal_bench.record import Record
 
 START_OFFSETS_S = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
 OFFSET_SLACK_S = 1e-9  # times on a grid of steps often meet an offset exactly, give or take rounding
 RECALL_TENTHS = np.arange(11)
+PROBABILITY_SLACK = 0.01  # for rounding
+
+
+class StepMeans(Record):
+    """Means over the classes, in percent. They are None for a method without step scores."""
+
+    frame_map: float | None = None
+    calibrated_map: float | None = None
+    start_map: dict[str, float] | None = None  # by offset in seconds
+    average_start_map: float | None = None
 
 
 @dataclass(frozen=True)
@@ -29,8 +42,34 @@ class StepScores:
 
     video: str
     clock: Clock
-    scores: Floats  # (steps, classes), without a column for background
-    background: Floats | None = None  # (steps,), for action starts. The default is what the classes leave of 1.
+    scores: NDArray[np.floating]  # (steps, classes), without a column for background
+    background: NDArray[np.floating] | None = None  # (steps,), for starts. The default is what the classes leave of 1.
+
+    @property
+    def has_background(self) -> bool:
+        """Whether it is given, or the scores are probabilities, from which it follows."""
+        if self.background is not None:
+            return True
+        return bool(self.scores.min() >= -PROBABILITY_SLACK and self.scores.max() <= 1 + PROBABILITY_SLACK)
+
+
+def step_means(
+    videos: Sequence[StepScores], classes: Sequence[str], truth: Segments, ambiguous: Segments | None = None
+) -> StepMeans:
+    """All three metrics. One is None if it has no class to average over, and the starts need a background."""
+    frames = frame_ap(videos, classes, truth, ambiguous)
+    calibrated = calibrated_ap(videos, classes, truth, ambiguous)
+    starts = start_ap(videos, classes, truth) if all(one.has_background for one in videos) else {}
+    start_map = {}
+    if starts:
+        for index, offset_s in enumerate(START_OFFSETS_S):
+            start_map[str(offset_s)] = fmean(per_offset[index] for per_offset in starts.values())
+    return StepMeans(
+        frame_map=fmean(frames.values()) if frames else None,
+        calibrated_map=fmean(calibrated.values()) if calibrated else None,
+        start_map=start_map or None,
+        average_start_map=fmean(start_map.values()) if start_map else None,
+    )
 
 
 def frame_ap(

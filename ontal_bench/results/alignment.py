@@ -24,7 +24,7 @@ def align(
     labels = set(detections.label)
     scheme = _class_id_scheme(labels, annotations, scheme, path)
     if scheme is None:
-        new_labels = _same_names(labels, list(annotations.classes), loosely)
+        new_labels = same_names(labels, list(annotations.classes), loosely)
     else:
         new_labels = class_ids.id_schemes(annotations.classes, annotations.class_by_id)[scheme]
     return replace(detections, label=renamed(detections.label, new_labels)), scheme
@@ -34,13 +34,13 @@ def align_videos(detections: Detections, annotations: Annotations) -> Detections
     """A name may differ from the annotations' by an extension, by ActivityNet's `v_`, or by having a folder."""
     used = set(detections.video)
     known = list(annotations.videos)
-    new_names = _same_names(used, known, plain_video_name)
+    new_names = same_names(used, known, plain_video_name)
 
     def file_name(name: str) -> str:
         return plain_video_name(without_folder(name))
 
     uses = Counter(map(file_name, used))
-    for name, known_name in _same_names(used - new_names.keys(), known, file_name).items():
+    for name, known_name in same_names(used - new_names.keys(), known, file_name).items():
         both_have_folders = name != without_folder(name) and known_name != without_folder(known_name)
         if uses[file_name(name)] == 1 and not both_have_folders:  # train/1 is not test/1
             new_names[name] = known_name
@@ -65,7 +65,7 @@ def _class_id_scheme(labels: set[str], annotations: Annotations, chosen: str | N
     return class_ids.choose_scheme(labels, schemes, chosen, path)
 
 
-def _same_names(used: set[str], known: list[str], simplify: Callable[[str], str]) -> dict[str, str]:
+def same_names(used: set[str], known: list[str], simplify: Callable[[str], str]) -> dict[str, str]:
     """Maps each unknown name to the known one that it equals once simplified, if there is just one."""
     unknown = used - set(known)
     if not unknown:

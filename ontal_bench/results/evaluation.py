@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ontal_bench import __version__
 from ontal_bench.datasets.folder_settings import StatedProtocol, read_protocol
 from ontal_bench.errors import UserError, some
 from ontal_bench.files.annotations import Annotations, read_annotations
@@ -13,12 +14,14 @@ from ontal_bench.files.class_ids import are_ids
 from ontal_bench.files.predictions import PredictionFile, read_prediction_file
 from ontal_bench.files.segments import Detections
 from ontal_bench.files.tables import NoSuchColumn
+from ontal_bench.metrics.steps import StepMeans
 from ontal_bench.results import time_units
 from ontal_bench.results.alignment import align, align_videos
 from ontal_bench.results.comparison import with_intervals
 from ontal_bench.results.protocols import Protocol, load_protocol, recognize_protocol
-from ontal_bench.results.records import Evaluation
+from ontal_bench.results.records import FORMAT_VERSION, Evaluation, StepEvaluation
 from ontal_bench.results.scoring import Scored, Scorer
+from ontal_bench.results.step_files import AlignedSteps, StepLayout
 from ontal_bench.storage import PathLike
 
 DEFAULT_RESAMPLES = 1000
@@ -92,6 +95,24 @@ class FileScorer(Scorer):
         result = Evaluation(**scored.result.to_json(), subset=self._subset, class_ids=scheme)
         return Scored(result.updated(warnings=list(dict.fromkeys(warnings))), scored.matcher)
 
+    def score_step_files(self, path: Path, layout: StepLayout) -> StepEvaluation:
+        aligned = AlignedSteps(path, self.annotations, layout)
+        means, warnings = self.score_steps(aligned.videos, aligned.classes)
+        return StepEvaluation(
+            **means.to_json(),
+            format_version=FORMAT_VERSION,
+            ontal_bench_version=__version__,
+            protocol=self.protocol_record,
+            annotations_hash=self.annotations_hash,
+            subset=self._subset,
+            warnings=[*self.warnings, *aligned.warnings, *warnings],
+        )
+
+    def require_label_column(self) -> None:
+        """Without predictions, only the annotations can have the column that the user chose."""
+        if self._missing_label_column is not None:
+            raise self._missing_label_column
+
     def _read_predictions(self, path: Path) -> PredictionFile:
         label_column = self._label_column
         if label_column is None and all(map(VERB_AND_NOUN.fullmatch, self._whole.classes)):
@@ -145,7 +166,7 @@ def _stated_beside(path: Path) -> StatedProtocol:
 
 def evaluate(
     annotations: PathLike,
-    predictions: PathLike,
+    predictions: PathLike | None = None,
     *,
     subset: str | None = None,
     protocol: str | None = None,
@@ -157,20 +178,44 @@ def evaluate(
     bootstrap: int = 0,
     compare: PathLike | None = None,
     seed: int = 0,
+    step_scores: PathLike | None = None,
+    step_rate_hz: float | None = None,
+    step_classes: Sequence[str] | PathLike | None = None,
+    background_column: int | None = None,
 ) -> dict[str, Any]:
-    """Score a prediction file. Returns what `ontal-bench eval --json` prints; see docs/scoring.md.
+    """Score predictions, step scores or both. Returns what `ontal-bench eval --json` prints; see docs/scoring.md.
 
     `label_column` names the column that holds the class, and `fps` is the frame rate of files that count in frames;
     see docs/formats.md. `bootstrap` is a number of resamples of the videos, for 95% intervals. `compare` names a
-    second prediction file, which is scored on the same resamples. Bad input raises `UserError`.
+    second prediction file, which is scored on the same resamples.
+
+    `step_scores` is a folder of <video>.npy files or one .npz file, with arrays of shape (steps, columns) at
+    `step_rate_hz`. `step_classes` names the columns, as a list or in a file, and `background_column` is the index of
+    one that is no class. Bad input raises `UserError`.
     """
+    layout = StepLayout(step_rate_hz, step_classes, background_column)
+    if predictions is None and step_scores is None:
+        raise UserError("There is nothing to score. Give --predictions, --step-scores or both.")
+    if predictions is None and (bootstrap or compare is not None):
+        raise UserError("--bootstrap and --compare are for detections, so they need --predictions.")
+    if step_scores is None and any(value is not None for value in vars(layout).values()):
+        raise UserError("--step-rate, --step-classes and --background-column describe --step-scores. Add that.")
     if tiou is not None and not (len(tiou) and all(0 < value <= 1 for value in tiou)):
         raise UserError(f"tIoU thresholds must be above 0 and at most 1, not {some(tiou) or 'none'}.")
     if not 0 <= bootstrap <= MAX_RESAMPLES or seed < 0:
         raise UserError(f"--bootstrap must be from 0 to {MAX_RESAMPLES:,}, and --seed must not be negative.")
 
     scorer = FileScorer(Path(annotations), subset, protocol, tiou, ignore_ambiguous, label_column=label_column, fps=fps)
+    steps = None if step_scores is None else scorer.score_step_files(Path(step_scores), layout)
+    if predictions is None:
+        assert steps is not None
+        scorer.require_label_column()
+        return steps.to_json()
+
     ours = scorer.score_file(Path(predictions), class_ids)
+    if steps is not None:
+        means = steps.model_dump(include=set(StepMeans.model_fields))
+        ours = replace(ours, result=ours.result.updated(**means).with_warnings(*steps.warnings))
     other = None
     resamples = bootstrap
     if compare is not None:

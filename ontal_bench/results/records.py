@@ -9,6 +9,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from ontal_bench.metrics.scores import Means, Scores, deadline_key
+from ontal_bench.metrics.steps import StepMeans
 from ontal_bench.record import Record
 
 FORMAT_VERSION = 1
@@ -109,6 +110,17 @@ class Evaluation(Result):
     class_ids: str | None
     bootstrap: Bootstrap | None = None
     comparison: Comparison | None = None
+
+
+class StepEvaluation(StepMeans):
+    """The result of `eval` for step scores without detections."""
+
+    format_version: int
+    ontal_bench_version: str
+    protocol: ProtocolRecord
+    annotations_hash: str
+    subset: str | None
+    warnings: list[str]
 
 
 class Subject(Record):

@@ -1,6 +1,7 @@
 """From annotations and detections to a result. `ontal-bench eval` and `run` both end here."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from ontal_bench.files.segments import Detections, Floats, Names, Segments, is_i
 from ontal_bench.metrics.bootstrap import resampled_maps
 from ontal_bench.metrics.matching import Matcher
 from ontal_bench.metrics.scores import score
+from ontal_bench.metrics.steps import StepMeans, StepScores, step_means
 from ontal_bench.results.emissions import refuse_impossible_emissions
 from ontal_bench.results.protocols import Protocol, load_protocol
 from ontal_bench.results.records import FORMAT_VERSION, Counts, ProtocolRecord, Result
@@ -77,6 +79,19 @@ class Scorer:
             warnings=[*self.warnings, *_warnings(counts)],
         )
         return Scored(result, matcher)
+
+    def score_steps(self, videos: Sequence[StepScores], classes: Sequence[str]) -> tuple[StepMeans, list[str]]:
+        """The metrics of step scores, and warnings. Ambiguous steps are always left out, as is usual."""
+        scored = [one for one in videos if one.video in self.annotations.videos]
+        means = step_means(scored, classes, self.truth, self.annotations.ambiguous)
+        warnings = []
+        if not all(one.has_background for one in scored):
+            warnings.append(
+                "Action starts are not scored, since the step scores are not probabilities and have no background."
+            )
+        if means.frame_map is None:
+            warnings.append("There is no per-frame mAP, since no instance covers the middle of a step.")
+        return means, warnings
 
     @property
     def warnings(self) -> list[str]:

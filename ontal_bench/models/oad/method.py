@@ -14,7 +14,7 @@ from ontal_bench.methods.settings import MethodConfig, Settings
 from ontal_bench.methods.training_set import TrainingSet
 from ontal_bench.models.oad.agent import Agent, AgentGrouping, AgentSettings
 from ontal_bench.models.oad.cmert import Cmert, CmertShape
-from ontal_bench.models.oad.frame_model import FrameModel, Scorer
+from ontal_bench.models.oad.frame_model import CLASSES, FrameModel, Scorer
 from ontal_bench.models.oad.grouping import GroupingDecoding, ThresholdGrouping
 from ontal_bench.models.oad.imitation import Imitation
 from ontal_bench.models.oad.lstm import LstmPair, LstmShape
@@ -95,6 +95,7 @@ class OadStream(BatchedStream):
 
     def replay(self, features: Tensor) -> list[list[Instance]]:
         scores = self.scorer(features).cpu().numpy().astype(np.float64)
+        self.report_scores(scores[:, CLASSES])
         return self.grouping(scores)
 
     def finish(self) -> list[Instance]:
