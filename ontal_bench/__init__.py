@@ -10,6 +10,7 @@ from ontal_bench.errors import UserError
 
 if TYPE_CHECKING:
     from ontal_bench.auditing.audit import audit as audit
+    from ontal_bench.experiments.overview import list_runs as list_runs
     from ontal_bench.experiments.run import run as run
     from ontal_bench.experiments.tuning import tune as tune
     from ontal_bench.experiments.weights import load_model as load_model
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from ontal_bench.report.page import write_report as write_report
     from ontal_bench.results.evaluation import evaluate as evaluate
     from ontal_bench.speed.measure import measure_speed as measure_speed
+    from ontal_bench.tables.comparing.comparison import compare as compare
     from ontal_bench.video.extraction import extract as extract
 
 __version__ = "0.1.0"
@@ -35,6 +37,8 @@ __version__ = "0.1.0"
 _MODULES = {
     **dict.fromkeys(["Instance", "Method", "OfflineMethod", "Stage", "Stream"], "methods.interface"),
     "audit": "auditing.audit",
+    "compare": "tables.comparing.comparison",
+    "list_runs": "experiments.overview",
     "evaluate": "results.evaluation",
     "load_model": "experiments.weights",
     "measure_speed": "speed.measure",

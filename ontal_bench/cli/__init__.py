@@ -6,6 +6,7 @@ import typer
 
 from ontal_bench import __version__
 from ontal_bench.cli import (
+    comparing,
     data,
     evaluating,
     extending,
@@ -34,6 +35,7 @@ app.command("eval", context_settings={"allow_extra_args": True})(evaluating.eval
 app.command("stream")(streaming.stream)
 app.command("extract")(streaming.extract)
 app.command("report")(evaluating.report_runs)
+app.command("compare")(comparing.compare)
 app.command("list")(listing.list_things)
 app.add_typer(data.app, name="data")
 app.command("audit")(extending.audit)
