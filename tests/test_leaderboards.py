@@ -29,6 +29,7 @@ def test_every_published_row_is_in_its_table():
             continue
         table = load_table("1" if published.table == "other" else published.table)
         assert published.row in [row.name for row in table.rows] or "whole-video NMS" in published.row
+    assert all(row.method for row in load_table("1").rows)
 
 
 def test_a_difference_is_shown_only_for_the_papers_data_and_preset():

@@ -81,9 +81,10 @@ def load_protocol(name: str) -> Protocol:
     return Protocol(name, **read_definition(FOLDER / f"{name}.yaml"))
 
 
-def protocol_of_dataset(dataset: Definition) -> Protocol:
-    """With the thresholds and deadlines that a user's folder states."""
-    return load_protocol(dataset.protocol).with_stated(dataset.tiou, dataset.deadlines_s, dataset.ranking_deadline_s)
+def protocol_of_dataset(dataset: Definition, name: str | None = None) -> Protocol:
+    """The dataset's own or the named one, with the thresholds and deadlines that a user's folder states."""
+    protocol = load_protocol(name or dataset.protocol)
+    return protocol.with_stated(dataset.tiou, dataset.deadlines_s, dataset.ranking_deadline_s)
 
 
 def protocol_of_result(result: Ranked) -> Protocol:

@@ -184,6 +184,15 @@ class RunResult(Result, Subject):
     # Only in a leaderboards folder.
     config_hash: str | None = None
     gflop_per_step: float | None = None
+    other_protocols: dict[str, Result] = Field(default_factory=dict)  # the same predictions' scores, by protocol
+
+    def under(self, protocol: str | None) -> "RunResult | None":
+        """With the scores of another protocol, if it has them. None stands for the dataset's own."""
+        if protocol is None:
+            return self
+        if protocol not in self.other_protocols:
+            return None
+        return self.updated(**self.other_protocols[protocol].to_json(), **dict.fromkeys(StepMeans.model_fields))
 
     @model_validator(mode="after")
     def _require_decoding(self) -> Self:

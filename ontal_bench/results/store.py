@@ -68,6 +68,11 @@ def write_rescored(path: Path, result: KeptResult, scorer: Scorer) -> KeptResult
     return rescored
 
 
+def with_other_protocol(path: Path, result: RunResult, scorer: Scorer) -> RunResult:
+    """The record at `path`, which then also holds its predictions' scores under the scorer's protocol."""
+    return result.updated(other_protocols=result.other_protocols | {scorer.protocol.name: rescore(path, scorer)})
+
+
 def _rounded(detections: Detections) -> Detections:
     """To milliseconds and five digits of score: a third of the size, and mAP moves by hundredths of a point."""
     emitted_s = detections.emitted_s

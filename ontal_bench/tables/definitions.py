@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import yaml
 from pydantic import Field
 
-from ontal_bench.errors import UserError
+from ontal_bench.errors import UserError, some
 from ontal_bench.files.text import read_text
 from ontal_bench.methods.settings import Settings
 from ontal_bench.registry.configs import flatten, validated
+from ontal_bench.results.protocols import protocol_names
 
 MAX_ROWS = 1000
 Seeds = Annotated[int, Field(ge=1, le=100)]
@@ -23,6 +24,7 @@ class Row(Settings):
     changes: dict[str, Any] = Field(default_factory=dict)
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)  # a row per combination
     protocol: str | None = None  # scores the row's predictions under another protocol than the dataset's
+    only_on: list[str] | None = None  # the datasets to which the row applies; by default all
 
 
 class Scope(Settings):
@@ -57,6 +59,9 @@ def read_table(path: Path, is_users: bool) -> TableDefinition:
         raise UserError(f"{path} has over {MAX_ROWS:,} rows, counting each combination of a grid.")
     if is_users and any(row.method is None for row in table.rows):
         raise UserError(f"{path}: every row needs a `method`.")
+    for row in table.rows:
+        if row.protocol is not None and row.protocol not in protocol_names():
+            raise UserError(f"{path}: {row.protocol!r} is no protocol. Choose from {some(protocol_names(), 20)}.")
     return table.model_copy(update={"rows": [one for row in table.rows for one in _expanded(row)]})
 
 

@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -15,6 +16,23 @@ FORMATS = ("markdown", "csv", "latex")
 Cell = str | int | float | None
 # Markup, and the marks by which web and mail addresses would become links.
 MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]|~$]|:(?=//)|(?<=www)\.|(?<=\w)@")
+# What pdfLaTeX prints as it is, without any package. Accented letters are judged by their parts.
+LATEX_LETTERS = "ßæÆøØœŒłŁ°±×÷µ·…–—‘’“”"  # noqa: RUF001
+LATEX_ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030a\u030c\u0327]")
+LAST_ACCENTED_LETTER = "ž"
+LATEX_MATH = {
+    "|": r"|",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "≈": r"\approx",
+    "≠": r"\neq",
+    "→": r"\to",
+    "←": r"\gets",
+    "∞": r"\infty",
+    "✓": r"\surd",
+    "\N{MINUS SIGN}": "-",
+}
+GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 
 
 @dataclass(frozen=True)
@@ -48,6 +66,7 @@ class Table:
         body = tabulate(cells, self.headers, "latex", disable_numparse=True)
         # A row that begins with [ or * would be read as an argument of the \\ before it.
         body = re.sub(r"(?m)^ ([\[*])", r" {}\1", body)
+        body = "".join(map(_latex_letter, unicodedata.normalize("NFC", body)))
         return "\n".join([*comments, body, ""])
 
     def _markdown(self) -> str:
@@ -64,6 +83,20 @@ def markdown_text(text: str) -> str:
     """Text that Markdown shows as it is."""
     escaped = MARKDOWN_SYNTAX.sub(r"\\\g<0>", _plain(text))
     return html.escape(escaped, quote=False)
+
+
+def _latex_letter(letter: str) -> str:
+    """For what tabulate's escaping leaves: pdfLaTeX stops at most letters outside ASCII."""
+    if letter in LATEX_MATH:
+        return rf"\ensuremath{{{LATEX_MATH[letter]}}}"
+    if letter in GREEK:
+        name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+        return rf"\ensuremath{{\{name.title() if letter.isupper() else name}}}"
+    is_accented = letter <= LAST_ACCENTED_LETTER and LATEX_ACCENTED.fullmatch(unicodedata.normalize("NFD", letter))
+    if letter.isascii() or letter in LATEX_LETTERS or is_accented:
+        return letter
+    # XeLaTeX and LuaLaTeX, which define \Umathchar, take any letter. pdfLaTeX gets its code.
+    return rf"{{\ifdefined\Umathchar {letter}\else [U+{ord(letter):04X}]\fi}}"
 
 
 def _plain(cell: Cell) -> str:

@@ -1,6 +1,5 @@
-"""A table of the paper, with measured values beside the published ones."""
+"""A table of the paper, with measured values beside the published ones, or a user's table, which has none."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from statistics import stdev
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 from ontal_bench.metrics.scores import deadline_key
 from ontal_bench.results.records import RunResult
 from ontal_bench.results.summary import summarize
-from ontal_bench.tables.entries import Rules
+from ontal_bench.tables.definitions import Row
 from ontal_bench.tables.formats import Cell, Table
 from ontal_bench.tables.plans import Plan, PlannedRun
 from ontal_bench.tables.published import TIOUS, Published, read_published
+from ontal_bench.tables.yardstick import OTHER_RULES, OTHER_TRUTH, Found, Yardstick
 
 Timing = dict[str, Any]  # what `speed` reports
 ResultLookup = Callable[[PlannedRun], RunResult | None]
@@ -20,8 +20,9 @@ Cells = dict[str, Cell]  # by column
 PAPER_DATASETS = ("thumos14", "muses")
 STATUS = "measured status"
 AVERAGE = "measured average"
-OTHER_RULES = "other protocol"
-OTHER_TRUTH = "other ground truth"
+RANKING = "measured ranking mAP"
+RANKING_SD = "measured ranking SD"
+PUBLISHED_ONLY = "published only"
 
 
 def paper_table(
@@ -32,30 +33,27 @@ def paper_table(
     A stale result or timing marks its row. `published` defaults to the numbers that ship.
     """
     paper_rows = _paper_rows(plan, read_published() if published is None else published)
-    results_by_row = [[result for result in map(result_of, runs) if result] for _, runs in plan.rows]
-    current = {
-        result.key
-        for (_, runs), results in zip(plan.rows, results_by_row, strict=True)
-        for result in results
-        if runs[0].variant.is_config_of(result)
-    }
-    yardstick = _Yardstick([result for results in results_by_row for result in results], current)
+    results_by_row = [_results(runs, result_of) for _, runs in plan.rows]
+    yardstick = Yardstick([found for results in results_by_row for found in results])
 
     rows = []
     machines = set()
-    paper_notes = []
-    for (row, runs), results in zip(plan.rows, results_by_row, strict=True):
+    row_notes = []
+    for (row, runs), found in zip(plan.rows, results_by_row, strict=True):
         paper = paper_rows.get(row.name)
-        if paper is None and not runs:
+        if paper is None and row.method is None:
             continue
         cells: Cells = {"Row": row.name}
         if paper is not None:
             cells |= _published_cells(paper)
             if paper.note:
-                paper_notes.append(f"{row.name}: {paper.note}.")
+                row_notes.append(f"{row.name}: {paper.note}.")
 
-        obstacle = _obstacle(runs, results, yardstick)
-        cells |= {AVERAGE: obstacle} if obstacle else _measured_cells(runs[0], results, paper)
+        if runs and runs[0].protocol is not None:
+            row_notes.append(f"{row.name} is scored under the protocol {row.protocol}, unlike the other rows.")
+
+        obstacle = _obstacle(row, runs, found) or yardstick.misfit(found)
+        cells |= {AVERAGE: obstacle} if obstacle else _measured_cells(found, paper)
 
         speed = timing_of(runs[0]) if plan.table.timed and runs else None
         if speed is not None:
@@ -65,8 +63,15 @@ def paper_table(
                 cells.setdefault(STATUS, "stale timing")
         rows.append(cells)
 
-    headers = _headers(plan, rows)
-    notes = [_caption(plan, machines), *_explanations(rows), *paper_notes]
+    shown = [result for results in results_by_row if not yardstick.misfit(results) for _, result in results]
+    tious = [f"{tiou:g}" for tiou in sorted({tiou for result in shown for tiou in result.tiou})]
+    if plan.table.is_users:
+        headers = _own_headers(rows, tious)
+        caption = _own_caption(shown, machines)
+    else:
+        headers = _paper_headers(plan, rows, tious or TIOUS)
+        caption = _paper_caption(plan, rows, machines)
+    notes = [caption, *_explanations(rows), *row_notes]
     return Table(_title(plan), headers, [[cells.get(header) for header in headers] for cells in rows], notes)
 
 
@@ -76,37 +81,26 @@ def describe_machine(speed: Timing) -> str:
     return f"{device}, {speed['precision']}"
 
 
-class _Yardstick:
-    """The rules and the ground truth of a table: those of its latest, current and most common results."""
-
-    def __init__(self, results: list[RunResult], current_keys: set[str]) -> None:
-        self._rules = None
-        self._truth_by_fold: dict[int | None, str] = {}
-        votes = Counter((Rules.of(result), result.fold, result.annotations_hash) for result in results)
-
-        def authority(result: RunResult) -> tuple[int, bool, int]:
-            rules = Rules.of(result)
-            return rules.version, result.key in current_keys, votes[rules, result.fold, result.annotations_hash]
-
-        for result in sorted(results, key=authority, reverse=True):
-            self._rules = self._rules or Rules.of(result)
-            self._truth_by_fold.setdefault(result.fold, result.annotations_hash)
-
-    def misfit(self, results: list[RunResult]) -> str | None:
-        if any(Rules.of(result) != self._rules for result in results):
-            return OTHER_RULES
-        if any(result.annotations_hash != self._truth_by_fold[result.fold] for result in results):
-            return OTHER_TRUTH
-        return None
+def _results(runs: list[PlannedRun], result_of: ResultLookup) -> list[Found]:
+    """Of those runs that have one, under their row's protocol."""
+    found = []
+    for run in runs:
+        record = result_of(run)
+        result = None if record is None else record.under(run.protocol)
+        if result is not None:
+            found.append(Found(run, result))
+    return found
 
 
-def _obstacle(runs: list[PlannedRun], results: list[RunResult], yardstick: _Yardstick) -> str | None:
-    """Why a row has no measured values."""
+def _obstacle(row: Row, runs: list[PlannedRun], found: list[Found]) -> str | None:
+    """Why a row lacks results."""
+    if row.method is None:
+        return PUBLISHED_ONLY
     if not runs:
-        return "published only"
-    if len(results) < len(runs):
+        return "does not apply"
+    if len(found) < len(runs):
         return "not measured"
-    return yardstick.misfit(results)
+    return None
 
 
 def _paper_dataset(plan: Plan) -> str:
@@ -119,6 +113,8 @@ def _is_papers_setting(plan: Plan) -> bool:
 
 def _paper_rows(plan: Plan, published: Sequence[Published]) -> dict[str, Published]:
     """By name. The comparison of methods also takes those that other papers report."""
+    if plan.table.is_users:
+        return {}
     tables = ("1", "other") if plan.table.name == "1" else (plan.table.name,)
     return {row.row: row for row in published if row.table in tables and row.dataset == _paper_dataset(plan)}
 
@@ -131,11 +127,14 @@ def _published_cells(paper: Published) -> Cells:
     return cells
 
 
-def _measured_cells(run: PlannedRun, results: list[RunResult], paper: Published | None) -> Cells:
+def _measured_cells(found: list[Found], paper: Published | None) -> Cells:
+    results = [one.result for one in found]
     summary = summarize(results)
     cells: Cells = {f"measured {tiou:g}": value for tiou, value in zip(summary.tiou, summary.map, strict=True)}
     cells[AVERAGE] = summary.average_map
+    cells[RANKING] = summary.ranking_map
     if len(results) > 1:
+        cells[RANKING_SD] = stdev(result.ranking_map for result in results)
         cells["measured SD"] = stdev(result.average_map for result in results)
     deadline = deadline_key(summary.protocol.ranking_deadline_s)
     if summary.map_within is not None:
@@ -144,7 +143,7 @@ def _measured_cells(run: PlannedRun, results: list[RunResult], paper: Published 
         cells["measured budgeted within deadline"] = summary.budgeted_map_within[deadline]
 
     is_standard = all(result.protocol.standard_ground_truth for result in results)
-    if not all(map(run.variant.is_config_of, results)):
+    if not all(one.is_current for one in found):
         cells[STATUS] = "stale"
     elif is_standard and paper is not None and paper.average is not None:
         cells["difference"] = summary.average_map - paper.average
@@ -160,13 +159,20 @@ def _timing_cells(speed: Timing, modules: list[str] | None) -> Cells:
     }
 
 
-def _headers(plan: Plan, rows: list[Cells]) -> list[str]:
+def _own_headers(rows: list[Cells], tious: Sequence[str]) -> list[str]:
+    """Only the columns that have a value."""
+    headers = ["Row", STATUS, *(f"measured {tiou}" for tiou in tious), AVERAGE, "measured SD", RANKING, RANKING_SD]
+    headers += ["measured ms", "measured parameters (M)"]
+    return [header for header in headers if any(header in cells for cells in rows)]
+
+
+def _paper_headers(plan: Plan, rows: list[Cells], tious: Sequence[str]) -> list[str]:
     costs = ["ms", "parameters (M)"] if plan.table.timed else []
     headers = ["Row"]
     headers += [f"published {column}" for column in (*TIOUS, "average", *costs)]
     if any(STATUS in cells for cells in rows):
         headers.append(STATUS)
-    headers += [f"measured {column}" for column in (*TIOUS, "average", "SD")]
+    headers += [f"measured {column}" for column in (*tious, "average", "SD")]
     headers += ["measured within deadline", "measured budgeted within deadline"]
     if _is_papers_setting(plan):
         headers.append("difference")
@@ -175,7 +181,6 @@ def _headers(plan: Plan, rows: list[Cells]) -> list[str]:
 
 
 def _title(plan: Plan) -> str:
-    name = "Figure 4" if plan.table.name == "fig4" else f"Table {plan.table.name}"
     setting = plan.dataset.name
     if plan.dataset.synthetic:
         setting += " (synthetic)"
@@ -184,10 +189,28 @@ def _title(plan: Plan) -> str:
         setting += f", fold {folds.pop()}"
     elif folds:
         setting += f", mean of {len(folds)} folds"
-    return f"{name}. {plan.table.title}: {setting}, {plan.preset} preset"
+    title = f"{plan.table.title}: {setting}, {plan.preset} preset"
+    if plan.table.is_users:
+        return title
+    number = "Figure 4" if plan.table.name == "fig4" else f"Table {plan.table.name}"
+    return f"{number}. {title}"
 
 
-def _caption(plan: Plan, machines: set[str]) -> str:
+def _own_caption(results: list[RunResult], machines: set[str]) -> str:
+    sentences = ["Values are mAP in percent, at each tIoU threshold and on average."]
+    deadlines_s = sorted({result.protocol.ranking_deadline_s for result in results if result.is_online})
+    if deadlines_s:
+        within = " or ".join(f"{deadline_s:g}" for deadline_s in deadlines_s)
+        sentences.append(f"Ranking mAP is budgeted mAP within {within} s.")
+    if not all(result.is_online for result in results):
+        sentences.append("For an offline method, ranking mAP is budgeted mAP without a deadline.")
+    sentences.append("SD is over the folds or seeds of a row.")
+    if machines:
+        sentences.append(f"Times are live steps without a backbone ({'; '.join(sorted(machines))}).")
+    return " ".join(sentences)
+
+
+def _paper_caption(plan: Plan, rows: list[Cells], machines: set[str]) -> str:
     sentences = [
         f"Published values are mAP on the paper's {_paper_dataset(plan)} features.",
         "SD is over the folds or seeds of a row.",
@@ -196,7 +219,7 @@ def _caption(plan: Plan, machines: set[str]) -> str:
         sentences.append(
             "The measured ones use other data or another preset, so compare the order of rows, not the values."
         )
-    if not all(runs for _, runs in plan.rows):
+    if any(cells[AVERAGE] == PUBLISHED_ONLY for cells in rows):
         sentences.append(
             "A row marked published only has no implementation here; its prediction file can be added to a leaderboard."
         )

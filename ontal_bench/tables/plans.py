@@ -70,6 +70,7 @@ class PlannedRun:
     dataset: Definition
     fold: int | None
     seed: int
+    protocol: str | None = None  # its row's, if that is not the dataset's. It changes nothing about the run itself.
 
     @property
     def record(self) -> Path:
@@ -124,12 +125,13 @@ def _plan_on(table: TableDefinition, dataset: str, preset: str | None, fold: int
     folds = folds_of(definition, fold or scope.fold)
 
     def runs_of(row: Row) -> list[PlannedRun]:
-        if row.method is None:
+        if row.method is None or (row.only_on is not None and definition.name not in row.only_on):
             return []
         variant = variant_of(row.method, preset, definition.name, row.changes)
         is_base_row = variant.name == BASE_METHOD and dataset == ABLATION_DATASET and not table.is_users
         seeds = BASE_SEEDS if is_base_row else scope.seeds or table.seeds
-        return [PlannedRun(variant, definition, number, seed) for number in folds for seed in range(seeds)]
+        protocol = None if row.protocol == definition.protocol else row.protocol
+        return [PlannedRun(variant, definition, number, seed, protocol) for number in folds for seed in range(seeds)]
 
     return Plan(table, definition, preset, [(row, runs_of(row)) for row in rows])
 

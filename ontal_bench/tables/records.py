@@ -9,15 +9,15 @@ from ontal_bench.results.records import RunResult
 from ontal_bench.tables.plans import PlannedRun
 
 
-def find_record(run: PlannedRun, folders: Iterable[Path], key: str | None = None) -> RunResult | None:
-    """The first result that has this `key`. Without a key, the first that has the run's config."""
+def find_record(run: PlannedRun, folders: Iterable[Path], key: str | None = None) -> tuple[Path, RunResult] | None:
+    """The first result that has this `key`, and its path. Without a key, the first that has the run's config."""
     for folder in folders:
         record = kept_record(folder, run)
         if record is None:
             continue
         matches = run.variant.is_config_of(record) if key is None else record.key == key
         if matches:
-            return record
+            return folder / run.record, record
     return None
 
 

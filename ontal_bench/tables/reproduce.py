@@ -10,7 +10,7 @@ from typing import Any
 from ontal_bench.datasets.catalog import Definition
 from ontal_bench.datasets.dataset import Split
 from ontal_bench.datasets.files import MissingFiles
-from ontal_bench.datasets.splits import load_split
+from ontal_bench.datasets.splits import load_split, load_test_annotations
 from ontal_bench.errors import UserError
 from ontal_bench.experiments.fitting import untrained_model
 from ontal_bench.experiments.folders import PREDICTIONS_FILE
@@ -22,7 +22,9 @@ from ontal_bench.files.predictions import read_predictions
 from ontal_bench.hardware import choose_device
 from ontal_bench.progress import note
 from ontal_bench.results import store
+from ontal_bench.results.protocols import protocol_of_dataset
 from ontal_bench.results.records import RunResult
+from ontal_bench.results.scoring import Scorer
 from ontal_bench.speed.measure import measure_speed
 from ontal_bench.speed.timing import count_gflop_per_step
 from ontal_bench.storage import write_json
@@ -54,6 +56,25 @@ class Reproduction:
         self._source_hashes: dict[str, str] = {}
 
     def finished(self, run: PlannedRun) -> RunResult | None:
+        """The run's kept result. If its row names a protocol, those scores are added when they are first asked for."""
+        found = self._find(run)
+        if found is None:
+            return None
+        path, record = found
+        if record.under(run.protocol) is not None:
+            return record
+        try:
+            annotations = load_test_annotations(run.dataset, run.fold, self.data_root)
+            scorer = Scorer(annotations, protocol_of_dataset(run.dataset, run.protocol))
+            record = store.with_other_protocol(path, record, scorer)
+        except UserError as error:
+            self.failures[run.record] = str(error)
+            return record
+        if path == self.results / run.record:  # the committed results are only read
+            write_json(path, record.to_json(), indent=None)
+        return record
+
+    def _find(self, run: PlannedRun) -> tuple[Path, RunResult] | None:
         """A kept result of this very config, source code and data.
 
         Where a named dataset is absent there is nothing to compare or to run, so its config alone decides.
@@ -71,7 +92,7 @@ class Reproduction:
         distinct = {run.record: run for plan in plans for _, runs in plan.rows for run in runs}
         groups: dict[Path, list[Work]] = {}
         for run in distinct.values():
-            if self.finished(run) is not None:
+            if self._find(run) is not None:
                 continue
             try:
                 [job] = in_default_folder([self._job(run)])

@@ -7,9 +7,10 @@ from typing import Any
 from ontal_bench.datasets.catalog import Definition, dataset_names, find_dataset
 from ontal_bench.datasets.splits import load_test_annotations
 from ontal_bench.errors import UserError
+from ontal_bench.files.annotations import Annotations
 from ontal_bench.results import store
 from ontal_bench.results.protocols import protocol_of_dataset
-from ontal_bench.results.records import KeptResult
+from ontal_bench.results.records import KeptResult, RunResult
 from ontal_bench.results.scoring import Scorer
 from ontal_bench.tables.entries import SOURCES, datasets_in
 
@@ -31,13 +32,14 @@ def rescore_folder(folder: Path, dataset: str | None = None, data_root: Path | N
     for (name, fold), records in by_fold.items():
         try:
             definition = chosen or _named_dataset(name)
-            scorer = Scorer(load_test_annotations(definition, fold, data_root), protocol_of_dataset(definition))
+            annotations = load_test_annotations(definition, fold, data_root)
+            scorer = Scorer(annotations, protocol_of_dataset(definition))
         except UserError as error:
             skipped |= {str(path): str(error) for path, _ in records}
             continue
         for path, record in records:
             try:
-                _rescore(path, record, scorer)
+                _rescore(path, _under_other_protocols(path, record, definition, annotations), scorer)
             except UserError as error:
                 skipped[str(path)] = str(error)
     return {"rescored": sum(map(len, by_fold.values())) - len(skipped), "skipped": skipped}
@@ -47,6 +49,14 @@ def _named_dataset(name: str) -> Definition:
     if name not in dataset_names():
         raise UserError(f"{name} is a dataset folder. Say where it is with --dataset.")
     return find_dataset(name)
+
+
+def _under_other_protocols(path: Path, record: KeptResult, dataset: Definition, annotations: Annotations) -> KeptResult:
+    """Renews the scores that a table's row has asked for, such as those of SimOn*."""
+    if isinstance(record, RunResult):
+        for name in record.other_protocols:
+            record = store.with_other_protocol(path, record, Scorer(annotations, protocol_of_dataset(dataset, name)))
+    return record
 
 
 def _rescore(path: Path, record: KeptResult, scorer: Scorer) -> None:

@@ -1,19 +1,20 @@
 title: Comparison of methods
-measured_on: {thumos14-actionness: {}, 50salads: {}, gtea: {}}
+measured_on: {thumos14-captions: {}, thumos14-actionness: {}, 50salads: {}, gtea: {}}
 rows:
-  # These four rest on outside proposals or classifiers.
-  - {name: "G-TAD (offline)"}
-  - {name: "ContextLoc (offline)"}
-  - {name: "P-GCN (offline)"}
-  - {name: "MUSES (offline)"}
+  - {name: "G-TAD (offline)", method: g-tad}
+  - {name: "ContextLoc (offline)", method: contextloc}
+  - {name: "P-GCN (offline)", method: p-gcn}
+  - {name: "MUSES (offline)", method: muses-baseline}
   - {name: "ActionFormer (offline)", method: actionformer}
   - {name: "TriDet (offline)", method: tridet}
   - {name: "Threshold baseline", method: oad-threshold}
   - {name: "TeSTra", method: testra}
   - {name: "MAT", method: mat}
+  - {name: "MiniROAD", method: miniroad}
+  - {name: "CMeRT", method: cmert}
   - {name: "CAG-QIL", method: cag-qil}
   - {name: "SimOn", method: simon}
-  - {name: "SimOn*"}
+  - {name: "SimOn*", method: simon, protocol: thumos14-frames, only_on: [thumos14, thumos14-captions]}
   - {name: "ActionSwitch", method: actionswitch}
   - {name: "OAT-Naive", method: oat-naive}
   - {name: "OAT-OSN", method: oat-osn}
