@@ -261,6 +261,16 @@ def test_smoothing_delays_the_emission_but_not_the_boundaries():
     assert [(one.start_step, one.end_step) for one in grouping.finish()] == [(70, 80)]
 
 
+def test_the_agents_queues_start_as_copies_of_the_first_step():
+    agent = tiny("cag-qil", {"grouping.queue_steps": 3}).agent
+    make_constant(agent.layers[-1], [0.9, 0.1])  # always off, once it decides
+    states = []
+    agent.register_forward_pre_hook(lambda module, inputs: states.append([part.tolist() for part in inputs]))
+    scores = np.array([[0, 0, 1, 0, 0.9], [0, 1, 0, 0, 0.8], [0, 0, 0, 1, 0.7]])
+    assert AgentGrouping(agent, GroupingDecoding())(scores) == [[], [(2, 0, 1, 1)], []]
+    assert states == [[[0.9, 0.9, 0.8], [0, 1, 0, 0], [1, 1, 1]], [[0.9, 0.8, 0.7], [0, 0, 0, 1], [1, 1, 0]]]
+
+
 def test_the_agents_interval_takes_the_class_with_the_highest_mean():
     agent = tiny("cag-qil").agent
     make_constant(agent.layers[-1], [0.1, 0.9])  # always on, once it decides
