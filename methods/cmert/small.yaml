@@ -5,7 +5,7 @@ model: {kind: cmert, width: 64, feedforward_width: 128, heads: 4, dropout: 0, xa
         anticipation_steps: 2, generator_queries: 4, future_steps: 24, skip_ambiguous: true}
 training: {updates: 3000}
 decoding:
-  threshold: 0.2
+  threshold: {fit: {over_root_classes: 0.8, at_least: 0.1, at_most: 0.4, multiple_of: 0.01}}
   smoothing: {fit: {seconds: 0.2, at_most: 0.6, multiple_of: 0.05}}
   min_steps: {fit: {short: 0.55, at_least: 1, at_most: 8}}
 
