@@ -104,6 +104,7 @@ def test_every_two_stream_release_is_projected_by_stream(name):
         "thumos14-oadtr-anet": [2048, 1024],
         "thumos14-actionformer": [1024, 1024],
         "thumos14-opentad": [1024, 1024],
+        "multithumos": [1024, 1024],
     }
     entry = find_method(name)
     for dataset in dataset_names():
@@ -111,7 +112,7 @@ def test_every_two_stream_release_is_projected_by_stream(name):
         config = entry.changed(entry.preset_config("paper", dataset), TINY[name])
         model = entry.method(config, Task(width, 20)).frames
         assert model.embed_long.widths == model.embed_work.widths == rgb_and_flow_widths.get(dataset, [width])
-        assert len(model.embed_long.widths) == 2 or not (dataset.startswith("thumos14") and width >= 2048)
+        assert len(model.embed_long.widths) == 2 or not ("thumos" in dataset and width >= 2048)
 
 
 def test_features_without_a_flow_part_are_refused():

@@ -1,9 +1,9 @@
 _base_: ../small-recipe.yaml
 model: {kind: cmert, width: 64, feedforward_width: 128, heads: 4, dropout: 0, xavier: true,
-        rgb_width: null, work_steps: 16, context_steps: 2, long_samples: 32, long_stride: 4,
+        rgb_width: null, work_steps: 12, context_steps: 4, long_samples: 8, long_stride: 2,
         summary_queries: 4, compression_queries: 4, layers: 1,
-        anticipation_steps: 2, generator_queries: 4, future_steps: 24, skip_ambiguous: true}
-training: {updates: 3000}
+        anticipation_steps: 2, generator_queries: 4, future_steps: 16, skip_ambiguous: true}
+training: {updates: 2500, batch_size: 64}
 decoding:
   threshold: {fit: {over_root_classes: 0.8, at_least: 0.1, at_most: 0.4, multiple_of: 0.01}}
   smoothing: {fit: {seconds: 0.2, at_most: 0.6, multiple_of: 0.05}}

@@ -17,3 +17,5 @@ datasets:
     model: {rgb_width: 1024}
   thumos14-opentad:
     model: {rgb_width: 1024}
+  multithumos:
+    model: {rgb_width: 1024}
