@@ -115,6 +115,12 @@ def test_a_video_always_gets_the_same_answer_and_an_overflow_is_reported(name):
     assert math.isnan(reported.score)
 
 
+def test_with_one_seed_the_refiners_start_from_the_same_proposal_stage():
+    first, *others = (build(name).proposer.state_dict() for name in REFINERS)
+    for other in others:
+        torch.testing.assert_close(other, first)
+
+
 def test_features_must_split_into_the_streams():
     with pytest.raises(UserError, match=r"model\.streams=1"):
         build("p-gcn", {"model.streams": 3})
@@ -292,6 +298,25 @@ def test_offset_targets_are_standardised_without_the_instances_themselves():
     method.network.offset_deviation[0] = 0.1
     objective = RefinerObjective(method.network, method.config, training_set(method, (40, [])), [example([8, 28])])
     assert numbers(objective(0, np.random.default_rng(0)))["offsets"] == pytest.approx(0.5 * 0.5**2 / 2)
+
+
+def test_right_answers_for_the_drawn_proposals_cost_nothing():
+    method = build("muses-baseline")
+    intervals = floats([[11, 30], [50, 68], [12, 14], [52, 54], [35, 45]])
+    matches = match(intervals, floats([[10, 30, 0], [50, 70, 1]]), 80, SAMPLING)
+    logits = 30 * torch.eye(3)[[1, 2, 0, 0, 0]]
+    completeness = torch.tensor([[1.0, -9], [-9, 1], [-1, 9], [9, -1], [9, 9]])
+    offsets = torch.full((5, 2, 2), 9.0)
+    offsets[[0, 1], [0, 1]] = torch.from_numpy(matches.offsets[:2]).float()
+
+    def oracle(scenes, rng):
+        roots = np.concatenate([scene.roots for scene in scenes])
+        return [Outputs(logits[roots], completeness[roots], offsets[roots])]
+
+    method.network.forward = oracle
+    example = Example(0, np.arange(80), intervals, np.empty((5, 0), int), matches)
+    objective = RefinerObjective(method.network, method.config, training_set(method, (80, [])), [example])
+    assert sum(numbers(objective(0, np.random.default_rng(0))).values()) == pytest.approx(0, abs=1e-6)
 
 
 def test_intervals_made_from_annotations_are_never_children():

@@ -18,3 +18,7 @@ classifier:
   dropout: 0.2
   training: {updates: 600, batch_size: 32, learning_rate: 1.0e-2, weight_decay: 0.05}
 decoding: {candidates: 500, score_threshold: 0.02, nms_sigma: 0.46, classes_per_proposal: 2}
+
+datasets:
+  thumos14-captions:  # most videos show one class
+    classifier: {scope: video}

@@ -16,6 +16,7 @@ CURVES = 3
 # These are the cells' edges, in proposal lengths after its start.
 CELL_EDGES = [np.linspace(-0.2, 0.2, 9), np.linspace(0, 1, 17), np.linspace(0.8, 1.2, 9)]
 PROFILE_WIDTH = CURVES * sum(len(edges) - 1 for edges in CELL_EDGES)
+MIN_PROBABILITY = 1e-30  # so that every section has a pair with a score above 0
 RANKER_SCALE = 0.1  # BSN multiplies both of the ranker's pre-activations by this
 
 
@@ -49,7 +50,7 @@ class CurveNetwork(nn.Module):
     def read_video(self, features: Tensor) -> Array:
         """Probabilities, (curves, steps), for a whole video, (steps, width)."""
         padded = F.pad(features, (0, 0, self.reach_steps, self.reach_steps))
-        return to_array(self(padded[None])[0].float().sigmoid())
+        return to_array(self(padded[None])[0].float().sigmoid()).clip(min=MIN_PROBABILITY)
 
 
 def peaks(curve: Array) -> Array:
