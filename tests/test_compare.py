@@ -114,6 +114,15 @@ def test_each_metric_is_the_stored_one_and_counts_the_videos(cli):
     cli("compare", "a", "b", "--metric", "mAP").assert_refused("average_map", "map_within.2")
 
 
+def test_a_score_of_steps_counts_only_the_seeds():
+    for name, values in {"a": (40, 42), "b": (50, 53)}.items():
+        for seed, value in enumerate(values):
+            write_result(Path(f"{name}/test/seed-{seed}"), 0.5, seed, frame_map=value)
+    compared = ontal_bench.compare(["a", "b"], "frame_map")
+    assert (compared["rows"][1]["difference"], compared["rows"][1]["noise"]) == (10.5, ["seeds"])
+    assert "these videos only" in " ".join(compared["notes"])
+
+
 def test_variants_are_never_averaged_with_their_run():
     plain = ranking(write_run("a", [0.5, 0.5]))
     folders = [Path(f"a/test/seed-{seed}/variant-{seed}f") for seed in (0, 1)]
@@ -133,7 +142,8 @@ def test_seeds_with_other_settings_stay_apart_but_fitted_folds_do_not():
         write_result(Path(f"a/fold-{fold}/seed-0"), 0.5, 0, fold, model={"width": fold}, fitted={"model.width": fold})
         for fold in (1, 2)
     ]
-    write_result(Path("a/fold-1/seed-1"), 0.9, 1, 1, model={"queries": 1})
+    for fold in (1, 2):
+        write_result(Path(f"a/fold-{fold}/seed-1"), 0.9, 1, fold, model={"queries": 1})
     assert ontal_bench.compare("a")["rows"][0]["scores"] == ranking(kept)
 
 

@@ -14,6 +14,9 @@ RANKING = "ranking_map"
 NAMES = {
     "average_map": "mAP",
     "budgeted_map": "Budgeted mAP",
+    "frame_map": "Per-frame mAP",
+    "calibrated_map": "Calibrated mAP",
+    "average_start_map": "Start mAP",
     "f1": "F1",
     "precision": "Precision",
     "recall": "Recall",
@@ -24,6 +27,7 @@ NAMES = {
 }
 NAMES_WITH_A_NUMBER = {
     "map": "mAP at tIoU {}",
+    "start_map": "Start mAP within {} s",
     "map_within": "mAP within {} s",
     "budgeted_map_within": "Budgeted mAP within {} s",
 }
