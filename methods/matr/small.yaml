@@ -29,6 +29,7 @@ training:
   sampling: shuffled
   updates: 7000
 decoding:
+  nms_iou: 0.15
   min_union_s: 0
   flush_steps: {fit: {deadline: 0.8, at_least: 3, at_most: 12}}
 
