@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ontal_bench import __version__
-from ontal_bench.datasets.folder_settings import StatedProtocol, read_protocol
 from ontal_bench.errors import UserError, some
 from ontal_bench.files.annotations import Annotations, read_annotations
 from ontal_bench.files.class_ids import are_ids
@@ -23,6 +22,9 @@ from ontal_bench.results.records import FORMAT_VERSION, Evaluation, StepEvaluati
 from ontal_bench.results.scoring import Scored, Scorer
 from ontal_bench.results.step_files import AlignedSteps, StepLayout
 from ontal_bench.storage import PathLike
+
+if TYPE_CHECKING:
+    from ontal_bench.datasets.folder_settings import StatedProtocol
 
 DEFAULT_RESAMPLES = 1000
 MAX_RESAMPLES = 100_000
@@ -49,8 +51,11 @@ class FileScorer(Scorer):
         rules = load_protocol(protocol) if isinstance(protocol, str) else protocol
         path = _annotation_file(path)
         stated = _stated_beside(path)
-        self._label_column = label_column or stated.label_column
-        self._fps = stated.fps if fps is None else fps
+        if stated is not None:
+            label_column = label_column or stated.label_column
+            fps = stated.fps if fps is None else fps
+        self._label_column = label_column
+        self._fps = fps
         self._missing_label_column: NoSuchColumn | None = None
         self._whole = self._read_annotations(path)
 
@@ -61,7 +66,9 @@ class FileScorer(Scorer):
         time_units.require_seconds(chosen.instances, chosen, chosen.path)
 
         if rules is None:
-            rules = recognize_protocol(chosen).with_stated(stated.tiou, stated.deadlines_s, stated.ranking_deadline_s)
+            rules = recognize_protocol(chosen)
+            if stated is not None:
+                rules = rules.with_stated(stated.tiou, stated.deadlines_s, stated.ranking_deadline_s)
         if tiou is not None:
             rules = replace(rules, tiou=list(map(float, tiou)))
         super().__init__(chosen, rules, ignore_ambiguous)
@@ -158,10 +165,12 @@ def _annotation_file(path: Path) -> Path:
     return found[0] if len(found) == 1 else path
 
 
-def _stated_beside(path: Path) -> StatedProtocol:
-    if path.stem == "annotations":
-        return read_protocol(path.parent)
-    return StatedProtocol.model_construct()
+def _stated_beside(path: Path) -> "StatedProtocol | None":
+    if path.stem != "annotations" or not path.with_name("protocol.json").exists():
+        return None
+    from ontal_bench.datasets.folder_settings import read_protocol  # only now, to keep the start of `eval` quick
+
+    return read_protocol(path.parent)
 
 
 def evaluate(

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ontal_bench.datasets.dataset import Clock
-from ontal_bench.datasets.folder_settings import read_clock
 from ontal_bench.errors import UserError, some
 from ontal_bench.files.annotations import Annotations
 from ontal_bench.files.step_scores import open_step_scores, read_class_names
@@ -145,6 +144,8 @@ class AlignedSteps:
         return names
 
     def _clock(self, arrays: Arrays, rate_hz: float | None) -> Clock:
+        from ontal_bench.datasets.folder_settings import read_clock  # only now, to keep the start of `eval` quick
+
         stated = read_clock(self._path) if self._path.is_dir() else None
         clip_steps = 1 if stated is None else stated.clip_steps
         if rate_hz is None and stated is not None:
