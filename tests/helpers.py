@@ -8,8 +8,8 @@ from unittest.mock import patch
 import numpy as np
 
 from ontal_bench.cli import main
-from ontal_bench.registry.configs import flatten
 from ontal_bench.registry.entries import find_method
+from ontal_bench.storage import flatten
 
 TINY_MATR = {
     "model.width": 16,

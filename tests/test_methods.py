@@ -19,8 +19,8 @@ from ontal_bench.auditing.checks import Checks
 from ontal_bench.datasets.catalog import dataset_names, find_dataset
 from ontal_bench.methods.interface import Task
 from ontal_bench.registry.catalog import BUILT_IN, listings
-from ontal_bench.registry.configs import flatten
 from ontal_bench.registry.entries import find_method
+from ontal_bench.storage import flatten
 from ontal_bench.training import loop
 
 METHODS = [listing.name for listing in listings() if listing.package == BUILT_IN]

@@ -27,11 +27,21 @@ def test_anchors_match_by_overlap_or_by_being_the_nearest_size(start, end, match
         assert (100 + anchor * o, anchor * np.exp(log_length)) == pytest.approx((end, end - start))
 
 
-@pytest.mark.parametrize("method", ["oat-osn", "oat-naive", "oat-online-nms", "hat"])
+@pytest.mark.parametrize("method", ["oat-osn", "oat-naive", "oat-online-nms", "hat", "matr"])
 def test_every_two_stream_release_of_thumos14_has_two_projections(method):
     for dataset in dataset_names():
-        is_two_stream = dataset.startswith("thumos14") and find_dataset(dataset).default_preset == "paper"
+        is_two_stream = "thumos" in dataset and find_dataset(dataset).default_preset == "paper"
         assert find_method(method).preset_config("paper", dataset).model.modalities == (2 if is_two_stream else 1)
+
+
+@pytest.mark.parametrize("method", ["oat-osn", "hat", "matr"])
+@pytest.mark.parametrize("dataset", ["thumos14-testra", "thumos14-oadtr-anet"])
+def test_unequal_streams_are_cut_between_rgb_and_flow(method, dataset):
+    entry = find_method(method)
+    with torch.device("meta"):
+        projection = entry.method(entry.preset_config("paper", dataset), Task(3072, 20)).network.projection
+        assert projection(torch.zeros(3072)).shape == (1024,)
+    assert [part.in_features for part in projection.parts] == [2048, 1024]
 
 
 def build(method, changes=()):

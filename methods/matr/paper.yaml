@@ -40,13 +40,14 @@ decoding:
   flush_steps: 64
 
 datasets:
-  # These features join RGB and flow. As released, each half of a feature has its own projection.
+  # These features join RGB and flow. As released, each has its own projection.
   thumos14: &two_streams
     model: {modalities: 2}
   thumos14-actionformer: *two_streams
-  thumos14-oadtr-anet: *two_streams
+  thumos14-oadtr-anet: &unequal_streams
+    model: {modalities: 2, rgb_width: 2048}
   thumos14-opentad: *two_streams
-  thumos14-testra: *two_streams
+  thumos14-testra: *unequal_streams
   multithumos: *two_streams
   muses:
     model: {segment_steps: 75, memory_segments: 15, queries: 6}

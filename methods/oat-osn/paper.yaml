@@ -22,6 +22,8 @@ datasets:
   thumos14: &two_streams
     model: {modalities: 2}
   thumos14-actionformer: *two_streams
-  thumos14-oadtr-anet: *two_streams
+  thumos14-oadtr-anet: &unequal_streams
+    model: {modalities: 2, rgb_width: 2048}
   thumos14-opentad: *two_streams
-  thumos14-testra: *two_streams
+  thumos14-testra: *unequal_streams
+  multithumos: *two_streams

@@ -1,5 +1,5 @@
 _base_: ../small-recipe.yaml
-model: {kind: testra, width: 64, feedforward_width: 128, heads: 4, dropout: 0, xavier: true,
+model: {kind: testra, width: 64, feedforward_width: 128, heads: 4, dropout: 0, xavier: true, skip_ambiguous: true,
         work_steps: 16, long_samples: 32, long_stride: 4, decay: 0.85,
         smoothing_queries: 4, compression_queries: 4, compression_layers: 1, decoder_layers: 2}
 training: {updates: 3000}

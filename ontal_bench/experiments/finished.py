@@ -1,7 +1,6 @@
 """Finding the finished results under a folder, and which of them may be averaged. This imports no torch."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +14,7 @@ from ontal_bench.results.protocols import protocol_of_result
 from ontal_bench.results.records import Ranked, RunResult
 from ontal_bench.results.scoring import Scorer
 from ontal_bench.results.store import read_run
-from ontal_bench.storage import visible_files
+from ontal_bench.storage import flatten, visible_files
 
 RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.json"
@@ -135,7 +134,7 @@ def find_series(path: Path) -> dict[Path, list[Series]]:
 def settings_of(result: RunResult) -> dict[str, Any]:
     """The config under dotted keys, and all else that a user chose apart from method, preset, fold and seed."""
     training = result.training
-    return dotted(result.config) | {
+    return flatten(result.config) | {
         "dataset": result.dataset,
         "trained_on": None if result.trained_on == result.dataset else result.trained_on,
         "max_videos": result.max_videos,
@@ -143,17 +142,6 @@ def settings_of(result: RunResult) -> dict[str, Any]:
         "init_from": training is not None and training.started_from is not None,
         "weights": "last" if training is None else training.weights,
     }
-
-
-def dotted(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested objects as one, with keys such as `decoding.nms_iou`."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, dict):
-            flat |= {f"{key}.{inner_key}": inner for inner_key, inner in dotted(value).items()}
-        else:
-            flat[key] = value
-    return flat
 
 
 def _standing(series: Series) -> tuple[bool, int]:

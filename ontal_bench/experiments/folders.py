@@ -7,6 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from ontal_bench.errors import UserError, some
+from ontal_bench.experiments.finished import (
+    ANNOTATIONS_FILE,
+    CONFIG_FILE,
+    PREDICTIONS_FILE,
+    RESULT_FILE,
+    VARIANT_PREFIX,
+)
 from ontal_bench.files.text import read_json
 from ontal_bench.registry.configs import differences
 from ontal_bench.results.records import RunResult
@@ -15,14 +22,9 @@ from ontal_bench.storage import require_format, visible_files, write_json
 from ontal_bench.training.loop import RESUME_FILE
 
 FORMAT_VERSION = 2
-CONFIG_FILE = "config.json"
 WEIGHTS_FILE = "weights.safetensors"
-RESULT_FILE = "result.json"
-PREDICTIONS_FILE = "predictions.json"
-ANNOTATIONS_FILE = "annotations.json"
 PROTOCOL_FILE = "protocol.json"  # the thresholds and deadlines, if the dataset's folder states its own
 LATEST_FILE = ".latest.json"
-VARIANT_PREFIX = "variant-"
 BEST_FILES = "best-*.safetensors"
 # All that a run writes, in the order in which it is removed: without a result, nothing passes for finished.
 OWN_FILES = (

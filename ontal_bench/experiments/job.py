@@ -10,15 +10,9 @@ from typing import Any
 
 from ontal_bench.datasets.dataset import Split
 from ontal_bench.errors import UserError
+from ontal_bench.experiments.finished import ANNOTATIONS_FILE, CONFIG_FILE, PREDICTIONS_FILE, RESULT_FILE
 from ontal_bench.experiments.fitting import measure, training_rates
-from ontal_bench.experiments.folders import (
-    ANNOTATIONS_FILE,
-    CONFIG_FILE,
-    PREDICTIONS_FILE,
-    PROTOCOL_FILE,
-    RESULT_FILE,
-    RunFolder,
-)
+from ontal_bench.experiments.folders import PROTOCOL_FILE, RunFolder
 from ontal_bench.experiments.recipe import Recipe
 from ontal_bench.experiments.scoring import protocol_of, scorer_of
 from ontal_bench.experiments.trainer import Training, train_and_save

@@ -19,11 +19,10 @@ from ontal_bench.experiments.weights import Checkpoint, read_checkpoint
 from ontal_bench.files.text import read_json
 from ontal_bench.hardware import choose_device, choose_dtype
 from ontal_bench.progress import note
-from ontal_bench.registry.configs import flatten
 from ontal_bench.registry.entries import find_method
 from ontal_bench.registry.presets import Preset
 from ontal_bench.results.summary import summarize
-from ontal_bench.storage import PathLike
+from ontal_bench.storage import PathLike, flatten
 from ontal_bench.training import processes
 
 RUNS = Path("runs")

@@ -11,8 +11,8 @@ from ontal_bench.errors import UserError, some
 from ontal_bench.experiments.fitting import new_model
 from ontal_bench.experiments.weights import Checkpoint
 from ontal_bench.harness.model import Model
-from ontal_bench.registry.configs import flatten
 from ontal_bench.registry.presets import Preset
+from ontal_bench.storage import flatten
 
 FINGERPRINT_STEPS = 8
 

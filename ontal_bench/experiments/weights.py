@@ -23,12 +23,12 @@ from ontal_bench.hardware import choose_device, choose_dtype
 from ontal_bench.harness.model import Model
 from ontal_bench.harness.wrapper import TrainingRates
 from ontal_bench.methods.settings import MethodConfig
-from ontal_bench.registry.configs import differences, flatten, validated
+from ontal_bench.registry.configs import differences, validated
 from ontal_bench.registry.entries import Entry, find_method
 from ontal_bench.registry.rules import Measures
 from ontal_bench.results.records import RunResult
 from ontal_bench.results.store import read_run
-from ontal_bench.storage import PathLike, atomic, require_format
+from ontal_bench.storage import PathLike, atomic, flatten, require_format
 
 FORMAT_VERSION = 2
 RELEASED_SUFFIXES = (".pth", ".pt", ".tar")

@@ -71,7 +71,8 @@ class TransformerSettings(Settings):
 
 
 class EncoderDecoderSettings(Settings):
-    modalities: PositiveInt  # equal parts of a feature that are projected separately
+    modalities: PositiveInt  # parts of a feature that are projected separately
+    rgb_width: PositiveInt | None = None  # of the first of two parts, where they are not equal
     width: PositiveInt  # D
     feedforward_width: PositiveInt
     encoder_layers: NonNegativeInt

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from ontal_bench.errors import UserError, some
 from ontal_bench.registry import engine
+from ontal_bench.storage import flatten
 
 Config = TypeVar("Config", bound=BaseModel)
 
@@ -28,17 +29,6 @@ def changed(config: Config, changes: Mapping[str, Any], method: str, source: str
             nearby = [name for name in keys if name.endswith(f".{key}")] or get_close_matches(key, keys, 3)
             raise UserError(f"{method} has no setting {key!r}. Choose from: {some(nearby or keys, 99)}.")
     return validated(type(config), engine.merged(config.model_dump(), dict(changes)), source)
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested sections as dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

@@ -11,8 +11,9 @@ from pydantic import Field
 from ontal_bench.errors import UserError, some
 from ontal_bench.files.text import read_text
 from ontal_bench.methods.settings import Settings
-from ontal_bench.registry.configs import flatten, validated
+from ontal_bench.registry.configs import validated
 from ontal_bench.results.protocols import protocol_names
+from ontal_bench.storage import flatten
 
 MAX_ROWS = 1000
 Seeds = Annotated[int, Field(ge=1, le=100)]

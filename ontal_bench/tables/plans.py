@@ -11,11 +11,10 @@ from ontal_bench.datasets.catalog import Definition, find_dataset
 from ontal_bench.datasets.splits import folds_of
 from ontal_bench.errors import UserError, unknown
 from ontal_bench.methods.settings import MethodConfig
-from ontal_bench.registry.configs import flatten
 from ontal_bench.registry.entries import Entry, find_method
 from ontal_bench.registry.presets import Preset
 from ontal_bench.results.records import KeptResult, RunResult
-from ontal_bench.storage import RESOURCES, digest
+from ontal_bench.storage import RESOURCES, digest, flatten
 from ontal_bench.tables.definitions import Row, Scope, TableDefinition, read_table
 
 FOLDER = RESOURCES / "protocols" / "tables"

@@ -12,8 +12,8 @@ from ontal_bench.datasets.dataset import Split
 from ontal_bench.datasets.files import MissingFiles
 from ontal_bench.datasets.splits import load_split, load_test_annotations
 from ontal_bench.errors import UserError
+from ontal_bench.experiments.finished import PREDICTIONS_FILE
 from ontal_bench.experiments.fitting import untrained_model
-from ontal_bench.experiments.folders import PREDICTIONS_FILE
 from ontal_bench.experiments.job import Job, in_default_folder
 from ontal_bench.experiments.recipe import Recipe
 from ontal_bench.experiments.scoring import scorer_of

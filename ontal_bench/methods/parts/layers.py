@@ -42,20 +42,23 @@ class AddPositions(nn.Module):
 
 
 class FeatureProjection(nn.Module):
-    """One Linear for each equal part of a feature, such as its RGB and flow halves."""
+    """One Linear for each part of a feature, such as RGB and flow. Parts are equal unless `rgb_width` gives two."""
 
-    def __init__(self, feature_width: int, width: int, modalities: int) -> None:
+    def __init__(self, feature_width: int, width: int, modalities: int, rgb_width: int | None = None) -> None:
         super().__init__()
-        if feature_width % modalities or width % modalities:
+        self.part_widths = (feature_width // modalities,) * modalities
+        if rgb_width is not None and modalities == 2:
+            self.part_widths = (rgb_width, feature_width - rgb_width)
+        if sum(self.part_widths) != feature_width or min(self.part_widths) < 1 or width % modalities:
             raise UserError(
                 f"Features of width {feature_width} and a model of width {width} cannot both be cut into "
-                f"{modalities} equal parts. Use --set model.modalities=1."
+                f"these {modalities} parts. Use --set model.modalities=1."
             )
         self.feature_width = feature_width
-        self.parts = nn.ModuleList(Linear(feature_width // modalities, width // modalities) for _ in range(modalities))
+        self.parts = nn.ModuleList(Linear(part_width, width // modalities) for part_width in self.part_widths)
 
     def forward(self, features: Tensor) -> Tensor:
         """(..., feature_width) -> (..., width)."""
-        pieces = features.chunk(len(self.parts), dim=-1)
+        pieces = features.split(self.part_widths, dim=-1)
         projected = [linear(piece) for linear, piece in zip(self.parts, pieces, strict=True)]
         return torch.cat(projected, dim=-1)

@@ -32,7 +32,7 @@ class MatrNetwork(nn.Module):
         self.task = task
 
         # Section 3.1. It maps each step by itself, since the memory stores steps that are projected already.
-        self.projection = FeatureProjection(task.feature_width, width, shape.modalities)
+        self.projection = FeatureProjection(task.feature_width, width, shape.modalities, shape.rgb_width)
 
         # Section 3.2: the segment encoder, and the flag that admits a segment to the memory.
         encoder_layer = LayerShape(width, shape.encoder_heads, shape.feedforward_width, shape.dropout)

@@ -46,7 +46,7 @@ class OatNetwork(nn.Module):
         self.span_steps = settings.window_steps  # all that `forward` reads; HAT adds its history
         self.register_buffer("anchor_steps", torch.tensor(settings.anchor_steps), persistent=False)
 
-        self.projection = FeatureProjection(task.feature_width, width, settings.modalities)
+        self.projection = FeatureProjection(task.feature_width, width, settings.modalities, settings.rgb_width)
         self.positions = AddPositions(settings.window_steps, width, settings.dropout)
         encoder_shape = LayerShape(width, settings.encoder_heads, settings.feedforward_width, settings.dropout)
         self.encoder = Encoder(encoder_shape, settings.encoder_layers)

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from ontal_bench.errors import UserError, some
-from ontal_bench.experiments.finished import dotted
 from ontal_bench.files.segments import Detections, Floats
 from ontal_bench.metrics.matching import Matcher
 from ontal_bench.metrics.reweighting import VideoDraws
 from ontal_bench.metrics.scores import deadline_key
 from ontal_bench.results.records import KeptResult
+from ontal_bench.storage import flatten
 
 RANKING = "ranking_map"
 NAMES = {
@@ -84,4 +84,4 @@ def stored_scores(result: KeptResult) -> dict[str, float]:
     """Every number of a result that says how good it is, under keys such as `f1`, `map.0.5` and `map_within.2`."""
     values = {key: value for key, value in result.to_json().items() if key not in NO_SCORES}
     values["map"] = {f"{tiou:g}": value for tiou, value in zip(result.tiou, result.map, strict=True)}
-    return {key: float(value) for key, value in dotted(values).items() if type(value) in (int, float)}
+    return {key: float(value) for key, value in flatten(values).items() if type(value) in (int, float)}

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ontal_bench.errors import UserError, some
-from ontal_bench.experiments.finished import PREDICTIONS_FILE, Series, dotted, find_series
+from ontal_bench.experiments.finished import PREDICTIONS_FILE, Series, find_series
 from ontal_bench.experiments.naming import describe_settings, differing_settings, told_apart
 from ontal_bench.registry.catalog import listings
 from ontal_bench.results import store
 from ontal_bench.results.records import KeptResult, RunResult
+from ontal_bench.storage import flatten
 
 Origin = Literal["run", "leaderboard", "leaderboard, stale", "leaderboard, unchecked", "submitted"]
 
@@ -156,7 +157,7 @@ def _freshness(result: RunResult, variant_name: str) -> Origin:
 
     if result.method not in {listing.name for listing in listings()}:
         return "leaderboard, unchecked"
-    changes = {key: value for key, value in dotted(result.config).items() if f"+{key}=" in variant_name}
+    changes = {key: value for key, value in flatten(result.config).items() if f"+{key}=" in variant_name}
     try:
         variant = variant_of(result.method, result.preset, result.dataset, changes)
     except UserError:  # the preset or a setting is gone

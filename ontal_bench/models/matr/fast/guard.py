@@ -21,7 +21,7 @@ PACKAGE = Path(__file__).parents[3]
 # After an edit that the fast stream follows too, run tests/test_matr_fast.py, which prints the new values.
 TESTED_CODE = {
     "methods/parts/attention.py": "75a279bc5f0afe32",
-    "methods/parts/layers.py": "0dcfb713f84ef063",
+    "methods/parts/layers.py": "fbeb028d203d4f01",
     "methods/parts/linear.py": "aad4d683c708ce1f",
     "methods/parts/transformer.py": "b87681e40ab0ad96",
     "methods/parts/windows.py": "d4ed178ef6e570e8",
@@ -29,7 +29,7 @@ TESTED_CODE = {
     "models/matr/heads.py": "f94762b0d977b3b8",
     "models/matr/memory.py": "d92efa0ace264ede",
     "models/matr/memory_modules.py": "dd8b88dc31aa2b7f",
-    "models/matr/network.py": "b2d6e5819ef98fc6",
+    "models/matr/network.py": "22d014beaade79ea",
     "models/matr/stream.py": "ad19b2c1ad6ea5c5",
 }
 
