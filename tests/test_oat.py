@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from ontal_bench import Instance
-from ontal_bench.datasets.catalog import dataset_names, find_dataset
+from ontal_bench.datasets.catalog import dataset_names
 from ontal_bench.methods.interface import Task
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
 from ontal_bench.models.oat.objective import anchor_targets
@@ -30,7 +30,7 @@ def test_anchors_match_by_overlap_or_by_being_the_nearest_size(start, end, match
 @pytest.mark.parametrize("method", ["oat-osn", "oat-naive", "oat-online-nms", "hat", "matr"])
 def test_every_two_stream_release_of_thumos14_has_two_projections(method):
     for dataset in dataset_names():
-        is_two_stream = "thumos" in dataset and find_dataset(dataset).default_preset == "paper"
+        is_two_stream = "thumos" in dataset and not dataset.endswith(("-captions", "-actionness"))
         assert find_method(method).preset_config("paper", dataset).model.modalities == (2 if is_two_stream else 1)
 
 
