@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ontal_bench.tables.comparing.comparison import compare as compare
     from ontal_bench.video.extraction import extract as extract
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _MODULES = {
     **dict.fromkeys(["Instance", "Method", "OfflineMethod", "Stage", "Stream"], "methods.interface"),
