@@ -100,7 +100,8 @@ def run(
     root = None if data_root is None else Path(data_root)
     splits = _load_splits(definition, fold, split, root, max_videos)
     for warning in oddities(splits[0]):
-        note(f"Warning: {warning}")
+        if warning not in splits[0].annotations.warnings:  # those come with the result
+            note(f"Warning: {warning}")
     jobs = [job for one in splits for job in _jobs(recipe, one, job_seeds, Path(out or RUNS), root)]
     if not out:
         jobs = in_default_folder(jobs)

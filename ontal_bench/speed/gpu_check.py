@@ -92,7 +92,7 @@ def _against_cpu(name: str, split: Split, device: torch.device) -> dict[str, Any
         "gpu_fp32": (device, torch.float32),
         "gpu_bf16": (device, torch.bfloat16),
     }
-    maps = {key: scorer.score(detect(copy_on(*how), videos)).result["average_map"] for key, how in variants.items()}
+    maps = {key: scorer.score(detect(copy_on(*how), videos)).result.average_map for key, how in variants.items()}
     return {"problem": problem, "demo_map": maps}
 
 
