@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from ontal_bench.report.page import write_report as write_report
     from ontal_bench.results.evaluation import evaluate as evaluate
     from ontal_bench.speed.measure import measure_speed as measure_speed
+    from ontal_bench.tables.commands import leaderboard as leaderboard
+    from ontal_bench.tables.commands import reproduce as reproduce
     from ontal_bench.tables.comparing.comparison import compare as compare
     from ontal_bench.video.extraction import extract as extract
 
@@ -52,6 +54,8 @@ _MODULES = {
     "write_report": "report.page",
     "push_many": "harness.stream",
     "register": "registry.entries",
+    "leaderboard": "tables.commands",
+    "reproduce": "tables.commands",
     "run": "experiments.run",
 }
 __all__ = ["UserError"]

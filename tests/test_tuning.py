@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ontal_bench import Instance, Method, Stream, UserError, register, run, tune
+from ontal_bench import Instance, Method, Stream, UserError, leaderboard, register, reproduce, run, tune
 from ontal_bench.experiments.tuning import Trial, _best
 from ontal_bench.methods.settings import MethodConfig, Settings
 from ontal_bench.registry.catalog import listings
@@ -101,6 +101,9 @@ def test_a_users_table_runs_its_grid(guess, cli, own_dataset):
     assert [(row.name, len(runs)) for row, runs in one.rows] == [("g; model.start 10", 2), ("g; model.start 19", 2)]
     outcome = cli("reproduce", "--table", "mine.yaml", "--dataset", own_dataset, "--format", "csv")
     assert [float(row["measured average"]) for row in csv.DictReader(outcome.out.splitlines())] == [50, 0]
+    [table] = reproduce(Path("mine.yaml"), own_dataset)["tables"]
+    assert [row[0] for row in table["rows"]] == ["g; model.start 10", "g; model.start 19"]
+    assert leaderboard("runs")["stale"] and not leaderboard("runs", check=True)["stale"]
 
 
 @pytest.mark.parametrize(

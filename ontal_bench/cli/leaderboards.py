@@ -27,32 +27,12 @@ def regenerate(
         if check or rescore or dataset or data_root or folder or as_json:
             raise UserError(f"Put the options after `{context.invoked_subcommand}`.")
         return
-    if check and rescore:
-        raise UserError("--check writes nothing, and --rescore writes. Choose one.")
-    if dataset is not None and not rescore:
-        raise UserError("--dataset chooses what --rescore scores. Add --rescore, or leave it out.")
+    from ontal_bench.tables import commands
 
-    from ontal_bench.results.store import default_folder
-    from ontal_bench.tables import leaderboard as pages
-    from ontal_bench.tables.rescoring import rescore_folder
-
-    folder = folder or default_folder(writing=not check)
-    outcome: dict[str, Any] = {"folder": str(folder), "written": not check}
-    if rescore:
-        outcome |= rescore_folder(folder, dataset, data_root)
-        outcome["warnings"] = _skip_warnings(outcome["skipped"])
-    outcome["stale"] = pages.regenerate(folder, check)
+    outcome = commands.leaderboard(folder, check=check, rescore=rescore, dataset=dataset, data_root=data_root)
     output.report(outcome, as_json, _describe)
     failed = outcome["stale"] if check else outcome.get("skipped")
     raise Exit(1 if failed else 0)
-
-
-def _skip_warnings(skipped: dict[str, str]) -> list[str]:
-    """One for each cause."""
-    paths_by_cause: dict[str, list[str]] = {}
-    for path, cause in skipped.items():
-        paths_by_cause.setdefault(cause, []).append(path)
-    return [f"{len(paths)} not rescored, such as {paths[0]}: {cause}" for cause, paths in paths_by_cause.items()]
 
 
 def _describe(outcome: dict[str, Any]) -> str:

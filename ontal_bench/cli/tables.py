@@ -1,14 +1,13 @@
 """`ontal-bench reproduce`."""
 
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from ontal_bench.cli import options, output
-from ontal_bench.errors import UserError, unknown
+from ontal_bench.errors import unknown
 from ontal_bench.progress import note
 
 
@@ -32,53 +31,35 @@ def reproduce(
 
     Finished work is skipped. Exits with 1 if some runs failed.
     """
-    from ontal_bench.hardware import choose_device, choose_dtype
-    from ontal_bench.tables.formats import FORMATS
-    from ontal_bench.tables.paper_tables import paper_table
-    from ontal_bench.tables.plans import load_table, plan, table_names
-    from ontal_bench.tables.reproduce import Reproduction
+    from ontal_bench.tables import commands
+    from ontal_bench.tables.formats import FORMATS, Table
 
     if style not in FORMATS:
         raise unknown("format", style, FORMATS)
-    choose_dtype(precision)
-    if not slurm:  # a login node need not have the device
-        choose_device(device)
-    names = table_names() if "all" in table else dict.fromkeys(table)
-    plans = [one for name in names for one in plan(load_table(name), dataset, preset, fold)]
-    work = Reproduction(out.resolve(), (results or out / "results").resolve(), device, precision, data_root)
-    groups = work.pending(plans)
+    outcome = commands.reproduce(
+        table,
+        dataset,
+        preset=preset,
+        fold=fold,
+        dry_run=dry_run,
+        workers=workers,
+        slurm=options.parse_changes(slurm) if slurm else None,
+        device=device,
+        precision=precision,
+        data_root=data_root,
+        out=out,
+        results=results,
+    )
     if dry_run:
-        output.report(_estimates(groups, work.failures), as_json, _describe_estimates)
+        output.report(outcome, as_json, _describe_estimates)
         return
-    all_runs = [run for one in plans for _, runs in one.rows for run in runs]
-    if work.failures and not groups and not any(map(work.finished, all_runs)):  # there is nothing to show
-        raise UserError(next(iter(work.failures.values())))
-    work.carry_out(groups, workers, options.parse_changes(slurm) if slurm else None)
-
-    timing = partial(work.timing, measure=not slurm)  # a login node is no place for timings
-    tables = [paper_table(one, work.finished, timing) for one in plans]
-    failures = [{"run": str(run), "cause": cause} for run, cause in work.failures.items()]
-    report = {"tables": list(map(vars, tables)), "failures": failures}
-    output.report(report, as_json, lambda _: "\n".join(one.render(style) for one in tables))
-    for cause in dict.fromkeys(work.failures.values()):
-        runs = [run for run in work.failures if work.failures[run] == cause]
+    output.report(outcome, as_json, lambda _: "\n".join(Table(**one).render(style) for one in outcome["tables"]))
+    runs_by_cause: dict[str, list[str]] = {}
+    for failure in outcome["failures"]:
+        runs_by_cause.setdefault(failure["cause"], []).append(failure["run"])
+    for cause, runs in runs_by_cause.items():
         note(f"{len(runs)} failed, such as {runs[0]}: {cause}")
-    raise Exit(1 if failures else 0)
-
-
-def _estimates(groups: list[Any], unavailable: dict[Path, str]) -> dict[str, Any]:
-    from ontal_bench.tables.estimate import Estimator
-
-    estimator = Estimator()
-    trainings = [
-        {"runs": [str(work.run.record) for work in group], "seconds": estimator.seconds(group)} for group in groups
-    ]
-    return {
-        "trainings": trainings,
-        "seconds": sum(training["seconds"] for training in trainings),
-        "unavailable": list(map(str, unavailable)),
-        "warnings": list(dict.fromkeys(unavailable.values())),
-    }
+    raise Exit(1 if runs_by_cause else 0)
 
 
 def _describe_estimates(plan: dict[str, Any]) -> str:
