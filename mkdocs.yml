@@ -78,6 +78,7 @@ plugins:
         python:
           paths: [.]
           options:
+            extensions: [docs/site_hook.py:KeepShapeLines]
             members_order: source
             merge_init_into_class: true
             separate_signature: true

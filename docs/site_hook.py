@@ -3,10 +3,12 @@
 The site keeps the repository's layout, so a relative link that works on a git host works there unchanged.
 """
 
+import re
 import runpy
 from pathlib import Path
 from typing import Any
 
+import griffe
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
@@ -24,6 +26,7 @@ PUBLISHED = (
     "tests/**/README.md",  # they say how the vectors that the cards cite were made
 )
 PUBLIC_NAMES_MARK = "<!-- The site lists every name of ontal_bench.__all__ here. -->"
+BEFORE_SHAPE_LINE = re.compile(r"(?<=\S)\n(?=\w+(, \w+)*: |Returns )")
 
 Navigation = list[Any]  # each item is a path, or {title: a path or a Navigation}
 
@@ -50,6 +53,14 @@ def on_page_markdown(markdown: str, **_: Any) -> str:
     names = runpy.run_path(str(ROOT / "ontal_bench" / "__init__.py"))["__all__"]
     functions_first = sorted(names, key=lambda name: (not name.islower(), name))
     return markdown.replace(PUBLIC_NAMES_MARK, "\n\n".join(f"::: ontal_bench.{name}" for name in functions_first))
+
+
+class KeepShapeLines(griffe.Extension):
+    """Docstrings give each tensor a line, such as `scores: (steps, classes)`. Markdown would run those together."""
+
+    def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
+        if obj.docstring is not None:
+            obj.docstring.value = BEFORE_SHAPE_LINE.sub("<br>\n", obj.docstring.value)
 
 
 def _matches(pattern: str) -> list[str]:
