@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from ontal_bench.tables.commands import leaderboard as leaderboard
     from ontal_bench.tables.commands import reproduce as reproduce
     from ontal_bench.tables.comparing.comparison import compare as compare
+    from ontal_bench.tables.rendering import format_table as format_table
     from ontal_bench.video.extraction import extract as extract
 
 __version__ = "0.2.0"
@@ -56,6 +57,7 @@ _MODULES = {
     "register": "registry.entries",
     "leaderboard": "tables.commands",
     "reproduce": "tables.commands",
+    "format_table": "tables.rendering",
     "run": "experiments.run",
 }
 __all__ = ["UserError"]

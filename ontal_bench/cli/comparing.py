@@ -49,9 +49,10 @@ def compare(
 
 def _describe(compared: dict[str, Any], style: str) -> str:
     from ontal_bench.tables.comparing.presentation import Comparison
+    from ontal_bench.tables.rendering import format_table
 
-    table = Comparison.model_validate(compared).table(exact=style == "csv")
     if style != "text":
-        return table.render(style).rstrip("\n")
+        return format_table(compared, style).rstrip("\n")
+    table = Comparison.model_validate(compared).table()
     body = output.table(table.rows, table.headers)
     return "\n".join([output.printable(table.title), "", body, "", *map(output.printable, table.notes)])

@@ -32,7 +32,8 @@ def reproduce(
     Finished work is skipped. Exits with 1 if some runs failed.
     """
     from ontal_bench.tables import commands
-    from ontal_bench.tables.formats import FORMATS, Table
+    from ontal_bench.tables.formats import FORMATS
+    from ontal_bench.tables.rendering import format_table
 
     if style not in FORMATS:
         raise unknown("format", style, FORMATS)
@@ -53,7 +54,7 @@ def reproduce(
     if dry_run:
         output.report(outcome, as_json, _describe_estimates)
         return
-    output.report(outcome, as_json, lambda _: "\n".join(Table(**one).render(style) for one in outcome["tables"]))
+    output.report(outcome, as_json, lambda _: format_table(outcome, style))
     runs_by_cause: dict[str, list[str]] = {}
     for failure in outcome["failures"]:
         runs_by_cause.setdefault(failure["cause"], []).append(failure["run"])

@@ -88,7 +88,10 @@ def find_method(name: str) -> Entry:
     if name not in engine.registered():
         if listing is None:
             names = [*(known.name for known in catalog.listings()), *engine.registered()]
-            raise unknown("method", name, dict.fromkeys(names))
+            raise UserError(
+                f"{unknown('method', name, dict.fromkeys(names))} A method that a script registers is known only in "
+                "that script; `ontal-bench new-method` makes a plugin, which every command knows."
+            )
         engine.add(name, _load(listing))
     method = engine.registered()[name]
     if listing is not None and listing.package == catalog.BUILT_IN:
