@@ -168,7 +168,7 @@ def test_force_keeps_the_old_files_until_the_new_ones_are_complete(quick, cli, m
     old, other = files(), ["--out", "out", "--set", "training.updates=40"]
     quick(*other).assert_refused("training.updates", "--force")
     with monkeypatch.context() as patched:
-        patched.setattr(job, "detect", interrupt)
+        patched.setattr(job.Job, "_test", interrupt)
         assert quick(*other, "--force").code == 130
     assert files() == old and load_model("out").method.config.training.updates == 30
 

@@ -5,7 +5,6 @@ import math
 import sys
 import time
 from collections.abc import Callable, Sequence
-from statistics import median
 from types import FunctionType, ModuleType
 
 import numpy as np
@@ -23,6 +22,7 @@ STATE_SLACK_BYTES = 4096
 MAX_TIME_GROWTH = 2
 LONG_STREAM_BLOCKS = 16
 TIMED_STEPS = 200
+QUICK_QUANTILE = 0.1
 STAGGER_STEPS = 7  # each stream starts this much later than the one before
 
 
@@ -138,8 +138,10 @@ class Checks:
         young.replay(block(0))
         tick_steps = old.pooling.steps
         ticks = np.array_split(source, range(tick_steps, len(source), tick_steps))[:TIMED_STEPS]
-        # Side by side, so that a busy machine slows both alike.
-        growth = median(_seconds(old, tick) / _seconds(young, tick) for tick in ticks)
+        # Side by side, and by the quicker steps: a busy machine may interrupt one of the two every time.
+        seconds = [(_seconds(old, tick), _seconds(young, tick)) for tick in ticks]
+        old_s, young_s = np.quantile(seconds, QUICK_QUANTILE, axis=0)
+        growth = old_s / young_s
         if growth > MAX_TIME_GROWTH:
             return f"a step takes {growth:.1f} times as long after {old.steps_seen:,} steps as after {block_steps:,}"
         return None
