@@ -27,7 +27,7 @@ loss:
   diou_weight: 0.25
 training:
   sampling: shuffled
-  updates: {fit: {instances: 4, at_least: 7000, at_most: 12000, multiple_of: 500}}
+  updates: {fit: {instances: 4, at_least: 7000, at_most: 10000, multiple_of: 500}}
 decoding:
   nms_iou: 0.15
   min_union_s: 0
