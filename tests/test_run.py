@@ -174,6 +174,7 @@ def test_the_authors_checkpoint_works_in_run_and_stream(cli, tmp_path):
     lines = cli("stream", *released, "--features", VECTORS / "features.npy", "--rate", 5).out.splitlines()
     assert len(lines) >= 29 and list(json.loads(lines[0])) == ["label", "start", "end", "score", "emitted_at"]
     cli("stream", *released, "--features", VECTORS / "features.npy", "--rate", 0).assert_refused("rate")
+    cli("stream", *released, "--features", VECTORS / "features.npy", "--rate", 30).assert_refused("far from the 5")
     np.save("narrow.npy", np.zeros((5, 3)))
     cli("stream", *released, "--features", "narrow.npy", "--rate", 5).assert_refused("narrow.npy", "24")
 

@@ -14,6 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from ontal_bench.datasets.catalog import find_dataset
 from ontal_bench.datasets.dataset import BackboneRecord
 from ontal_bench.errors import UserError, some
 from ontal_bench.experiments.fitting import new_model
@@ -94,6 +95,8 @@ class Checkpoint:
         model.feature_limit = known.feature_limit
         model.training_rates = known.training_rates
         model.backbone = known.backbone
+        if self.path.suffix in RELEASED_SUFFIXES:
+            model.published_rate_hz = find_dataset("thumos14").rate_hz
         try:
             model.load_state_dict(self.state)
         except RuntimeError as error:

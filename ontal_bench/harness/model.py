@@ -11,9 +11,13 @@ from ontal_bench.harness.stream import ClockedStream
 from ontal_bench.harness.wrapper import Detection, WrappedMethod
 from ontal_bench.methods.interface import OfflineMethod
 
+FAR_RATE_FACTOR = 3  # wide, since the training videos of a published model differ in rate too
+
 
 class Model(WrappedMethod):
     """A method together with its class names, pooling and standardisation. `load_model` returns one."""
+
+    published_rate_hz: float | None = None  # of a checkpoint that records no rate, where its paper states one
 
     def open_stream(self, rate_hz: float | None = None) -> ClockedStream:
         """Start a video that has `rate_hz` features a second; by default, as many as the training videos."""
@@ -61,4 +65,10 @@ class Model(WrappedMethod):
             rate_hz = self.rate_hz
         if rate_hz is None:
             raise UserError("This checkpoint does not record a feature rate. Give --rate.")
+        published_hz = self.published_rate_hz
+        if published_hz is not None and not published_hz / FAR_RATE_FACTOR < rate_hz < published_hz * FAR_RATE_FACTOR:
+            raise UserError(
+                f"A rate of {rate_hz:g} features a second is far from the {published_hz:g} that this checkpoint was "
+                "published for. Give it features at about that rate."
+            )
         return Clock(rate_hz, self.clip_steps)
