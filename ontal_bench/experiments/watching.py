@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 
 from ontal_bench.datasets.dataset import Split
 from ontal_bench.datasets.files import DatasetFiles
@@ -14,6 +14,7 @@ from ontal_bench.datasets.layouts import LAYOUTS
 from ontal_bench.datasets.splits import load_split
 from ontal_bench.errors import UserError
 from ontal_bench.experiments.scoring import scorer_of
+from ontal_bench.experiments.weights import save_state
 from ontal_bench.harness.detection import detect
 from ontal_bench.harness.model import Model
 from ontal_bench.methods.interface import Stage
@@ -103,9 +104,7 @@ class Watcher(Observer):
         by_update = {earlier["update"]: earlier for earlier in _read_rows(path)} | {update: row}
         best = max(by_update.values(), key=lambda one: (one["ranking_map"], one["update"]))
         if self.watching.keep_best and best is row:
-            state = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in self.model.state_dict().items()}
-            with atomic(self._best_file(stage)) as scratch:
-                scratch.write_bytes(save(state))
+            save_state(self.model, self._best_file(stage))
         with atomic(path) as scratch, scratch.open("w", newline="") as file:
             writer = csv.DictWriter(file, COLUMNS)
             writer.writeheader()

@@ -124,9 +124,13 @@ def load_model(
 
 
 def save_weights(model: Model, provenance: Provenance, path: Path) -> None:
+    save_state(model, path, metadata={"ontal_bench": provenance.model_dump_json()})
+
+
+def save_state(model: Model, path: Path, metadata: dict[str, str] | None = None) -> None:
     state = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in model.state_dict().items()}
     with atomic(path) as scratch:
-        scratch.write_bytes(save(state, metadata={"ontal_bench": provenance.model_dump_json()}))
+        scratch.write_bytes(save(state, metadata=metadata))
 
 
 def read_checkpoint(path: Path, method: str | None, changes: Mapping[str, Any]) -> Checkpoint:
