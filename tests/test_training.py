@@ -12,6 +12,7 @@ from ontal_bench import Method, Stage, load_model
 from ontal_bench.methods.interface import Deferred, Task
 from ontal_bench.methods.settings import MethodConfig, Optimization
 from ontal_bench.training import updater as updater_module
+from ontal_bench.training.adam import Adam
 from ontal_bench.training.loss_log import LossLog
 from ontal_bench.training.updater import Updater
 
@@ -89,3 +90,23 @@ def test_a_model_loaded_in_inference_mode_gives_the_same_instances(folder):
         model = load_model(folder, device="cpu")
         inside = instances(model)
     assert inside == instances(model) == pytest.approx(instances(load_model(folder, device="cpu")), abs=1e-4)
+
+
+@pytest.mark.parametrize("reference", [torch.optim.Adam, torch.optim.AdamW])
+def test_adam_equals_torchs_when_a_gradient_is_missing_and_after_resuming(device, reference):
+    torch.manual_seed(0)
+    ours = [torch.randn(3, 5, device=device), torch.randn(7, device=device)]
+    theirs = [weight.clone() for weight in ours]
+    settings = {"lr": 0.1, "weight_decay": 0.2}
+    optimizer = reference(theirs, betas=(0.8, 0.9), fused=True, **settings)
+    state = None
+    for update in range(5):
+        resumed = Adam([{"params": ours, **settings}], (0.8, 0.9), decoupled_decay=reference is torch.optim.AdamW)
+        if state is not None:
+            resumed.load_state(state)
+        for index, (our, their) in enumerate(zip(ours, theirs, strict=True)):
+            our.grad = their.grad = None if index == update else torch.randn_like(our)
+        resumed.step()
+        optimizer.step()
+        state = resumed.state()
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)

@@ -66,6 +66,7 @@ class Watcher(Observer):
         self.watching = watching
         self.model = model
         self.validation = validation
+        self.scorer = None if validation is None else scorer_of(validation)
         self.folder = folder
         self.board = _summary_writer()(str(folder / "tensorboard")) if watching.tensorboard else None
 
@@ -91,8 +92,8 @@ class Watcher(Observer):
 
     def _validate(self, stage: Stage, update: int) -> dict[str, float]:
         """Score the present weights, and return the best row of this stage so far. Of equal ones, the latest."""
-        assert self.validation is not None
-        scores = scorer_of(self.validation).score(detect(self.model.eval(), self.validation.test)).result
+        assert self.validation is not None and self.scorer is not None
+        scores = self.scorer.score(detect(self.model.eval(), self.validation.test)).result
         row = {"update": update, "average_map": scores.average_map, "ranking_map": scores.ranking_map}
         note(
             f"Validation after {update} updates of {stage.name}: average mAP {row['average_map']:.1f}, "

@@ -15,6 +15,8 @@ from ontal_bench.methods.interface import Deferred, Stage
 from ontal_bench.methods.parts import torch_private
 from ontal_bench.methods.parts.cuda_graphs import Graphed
 from ontal_bench.training import processes
+from ontal_bench.training.adam import Adam
+from ontal_bench.training.allocator import keep_freed_memory
 from ontal_bench.training.schedule import learning_rate
 
 LossFunction = Callable[..., dict[str, Tensor]]
@@ -54,10 +56,12 @@ class Updater:
         self.bfloat16 = bfloat16
         self.parameters: list[Tensor] = [weight for weight in stage.module.parameters() if weight.requires_grad]
         self.on_gpu = self.parameters[0].is_cuda
+        if not self.on_gpu:
+            keep_freed_memory()
 
-        optimizer = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-        self.optimizer = optimizer(self._parameter_groups(), betas=settings.betas, fused=True, capturable=self.on_gpu)
-        self._fit_groups_to_device()
+        self.optimizer = Adam(self._parameter_groups(), settings.betas, decoupled_decay=settings.optimizer == "adamw")
+        for group in self.optimizer.param_groups:  # a CUDA graph reads the learning rate from a tensor
+            group["lr"] = self.parameters[0].new_zeros(()) if self.on_gpu else 0.0
 
         self.averages: list[Tensor] = []  # the moving average of each parameter, if the stage asks for one
         if settings.average_decay:
@@ -90,15 +94,14 @@ class Updater:
         return {
             "module": module.state_dict(),
             "buffers": processes.from_each(own_buffers),
-            "optimizer": self.optimizer.state_dict(),
+            "optimizer": self.optimizer.state(),
             "averages": self.averages,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         own_buffers = state["buffers"][processes.rank()]
         self.stage.module.load_state_dict(state["module"] | own_buffers, strict=False)
-        self.optimizer.load_state_dict(state["optimizer"])
-        self._fit_groups_to_device()
+        self.optimizer.load_state(state["optimizer"])
         self.averages = [average.to(self.parameters[0].device) for average in state["averages"]]
 
     def _parameter_groups(self) -> list[dict[str, Any]]:
@@ -109,7 +112,6 @@ class Updater:
             scales.update({id(weight): scale for weight in part.parameters()})
 
         groups: defaultdict[tuple[float, float], list[Tensor]] = defaultdict(list)
-        groups[1, settings.weight_decay] = []  # resume files have the usual group even where it is empty
         for weight in self.parameters:
             decays = settings.decay_vectors or weight.ndim > 1
             decay = settings.weight_decay if decays else 0
@@ -117,12 +119,6 @@ class Updater:
         return [
             {"params": groups[scale, decay], "scale": scale, "weight_decay": decay} for scale, decay in sorted(groups)
         ]
-
-    def _fit_groups_to_device(self) -> None:
-        """A graph reads the learning rate from a tensor. A run may also be resumed on another device."""
-        for group in self.optimizer.param_groups:
-            group["capturable"] = self.on_gpu
-            group["lr"] = self.parameters[0].new_zeros(()) if self.on_gpu else 0.0
 
     def _set_learning_rate(self, rate: float) -> None:
         for group in self.optimizer.param_groups:
