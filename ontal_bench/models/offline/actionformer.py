@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Self
 
+import torch
 from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -41,24 +42,28 @@ def local_attention(queries: Tensor, keys: Tensor, values: Tensor, inside: Tenso
     """
     clips, steps, width = queries.shape
     tile_steps = min(QUERIES_PER_TILE, steps)
-    query_tiles = _tiles(queries, tile_steps, 0, heads)
-    key_tiles = _tiles(keys, tile_steps, reach, heads)
-    value_tiles = _tiles(values, tile_steps, reach, heads)
+    firsts = torch.arange(0, steps, tile_steps, device=queries.device)[:, None]  # (tiles, 1)
+    key_steps = firsts + torch.arange(-reach, tile_steps + reach, device=queries.device)  # (tiles, keys)
+    clipped_steps = key_steps.clamp(0, steps - 1)
+    first_rows = steps * torch.arange(clips, device=queries.device)[:, None, None]
+    key_rows = (first_rows + clipped_steps).flatten(0, 1)  # (clips * tiles, keys), counted through all clips
+
+    query_tiles = _tiles(queries, key_rows[:, reach : reach + tile_steps], heads)
+    key_tiles = _tiles(keys, key_rows, heads)
+    value_tiles = _tiles(values, key_rows, heads)
 
     in_reach = inside.new_ones(tile_steps, tile_steps + 2 * reach).triu().tril(2 * reach)  # (queries, keys)
-    key_is_inside = _tiles(inside, tile_steps, reach, 1).mT  # (clips * tiles, 1, 1, keys)
-    bias = HIDDEN_KEY_BIAS * (1 - in_reach * key_is_inside)
+    key_is_inside = inside[:, clipped_steps, 0] * (key_steps == clipped_steps)  # (clips, tiles, keys)
+    bias = HIDDEN_KEY_BIAS * (1 - in_reach * key_is_inside.flatten(0, 1)[:, None, None])
 
     mixed = F.scaled_dot_product_attention(query_tiles, key_tiles, value_tiles, bias.to(queries.dtype))
     return mixed.transpose(1, 2).reshape(clips, -1, width)[:, :steps]
 
 
-def _tiles(tokens: Tensor, tile_steps: int, margin: int, heads: int) -> Tensor:
-    """From (clips, steps, width) to (clips * tiles, heads, margin + tile_steps + margin, width / heads)."""
-    missing_steps = -tokens.shape[1] % tile_steps  # of the last tile
-    padded = F.pad(tokens, (0, 0, margin, margin + missing_steps))
-    tiles = padded.unfold(1, tile_steps + 2 * margin, tile_steps).mT  # (clips, tiles, steps, width)
-    return tiles.flatten(0, 1).unflatten(-1, (heads, -1)).transpose(1, 2)
+def _tiles(tokens: Tensor, rows: Tensor, heads: int) -> Tensor:
+    """Of (clips, steps, width), the `rows`, (tiles, count), as (tiles, heads, count, width / heads)."""
+    chosen = tokens.flatten(0, 1).index_select(0, rows.flatten())
+    return chosen.view(*rows.shape, heads, -1).transpose(1, 2)
 
 
 def _square_linear(width: int) -> Linear:

@@ -9,6 +9,8 @@ from torch.nn import functional as F
 
 from ontal_bench.methods.parts.layers import two_layer_head
 
+WIDEST_FAST_DEPTHWISE_KERNEL = 3  # oneDNN's kernel for the weights' gradient takes none wider, but any height
+
 
 def _as_image(tokens: Tensor) -> Tensor:
     """(batch, width, 1, steps): a view that 2-D kernels take as channels-last. 1-D ones would transpose a copy."""
@@ -17,6 +19,24 @@ def _as_image(tokens: Tensor) -> Tensor:
 
 def _as_tokens(image: Tensor) -> Tensor:
     return image.permute(0, 2, 3, 1).squeeze(1)
+
+
+def add_product(base: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """base + a * b. `addcmul` saves a pass over the tokens, but its gradient takes two more."""
+    if torch.is_grad_enabled():
+        return base + a * b
+    return torch.addcmul(base, a, b)
+
+
+def convolve(tokens: Tensor, weight: Tensor, bias: Tensor | None, stride: int, groups: int) -> Tensor:
+    """What `Convolution` computes, for a weight of (outputs, inputs / groups, kernel)."""
+    _, inputs_per_group, kernel = weight.shape
+    if tokens.is_cpu and inputs_per_group == 1 and kernel > WIDEST_FAST_DEPTHWISE_KERNEL and torch.is_grad_enabled():
+        column = tokens[:, :, None].permute(0, 3, 1, 2)  # (batch, width, steps, 1), channels-last
+        column = F.conv2d(column, weight[..., None], bias, (stride, 1), padding=(kernel // 2, 0), groups=groups)
+        return column.permute(0, 2, 3, 1).squeeze(2)
+    row = F.conv2d(_as_image(tokens), weight[:, :, None], bias, (1, stride), padding=(0, kernel // 2), groups=groups)
+    return _as_tokens(row)
 
 
 class Convolution(nn.Conv1d):
@@ -30,15 +50,7 @@ class Convolution(nn.Conv1d):
             nn.init.zeros_(self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        image = F.conv2d(
-            _as_image(input),
-            self.weight[:, :, None],
-            self.bias,
-            stride=(1, self.stride[0]),
-            padding=(0, self.kernel_size[0] // 2),
-            groups=self.groups,
-        )
-        return _as_tokens(image)
+        return convolve(input, self.weight, self.bias, self.stride[0], self.groups)
 
 
 class ConvolutionStack(nn.Module):
@@ -53,7 +65,10 @@ class ConvolutionStack(nn.Module):
     def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:
         """From (batch, steps, inputs) to (batch, steps, width)."""
         for layers in self.rounds:
-            tokens = (layers(tokens) * inside).relu_()
+            tokens = layers(tokens)
+            with torch.no_grad():  # ReLU passes no gradient where its input is 0, so the mask needs none of its own
+                tokens *= inside
+            tokens = tokens.relu_()
         return tokens
 
 
@@ -92,4 +107,4 @@ class GainedSum(nn.Module):
         if self.training and self.keep_probability < 1:
             is_kept = gain.new_empty(len(branch), 1, 1).bernoulli_(self.keep_probability)
             gain = gain * (is_kept / self.keep_probability)
-        return torch.addcmul(skip, gain, branch)
+        return add_product(skip, gain, branch)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional as F
 
 from ontal_bench.methods.interface import Deferred
 from ontal_bench.methods.parts.losses import distance_iou_loss, sigmoid_focal, signed_iou
@@ -109,12 +110,15 @@ class PyramidObjective:
         truth = _around_point(distances)
 
         positive_cells = picks.row * logits.shape[1] + picks.label  # in the flattened logits
-        labels = logits.new_zeros(logits.numel()).index_add(0, positive_cells, is_positive).view_as(logits)
-        focal = sigmoid_focal(logits, labels, FOCAL_ALPHA, FOCAL_GAMMA) * points.inside.flatten(0, 1)
-        # TriDet weights a positive's loss by its IoU to a power. What it thereby loses is taken off the sum.
+        is_negative = points.inside.repeat(1, 1, logits.shape[1]).flatten()
+        is_negative.index_add_(0, positive_cells, is_positive.to(is_negative.dtype), alpha=-1)
+        negative_loss = (_focal_of_negatives(logits.flatten()) * is_negative).sum()
+
+        positive_logits = logits.flatten().index_select(0, positive_cells)
+        focal = sigmoid_focal(positive_logits, torch.ones_like(positive_logits), FOCAL_ALPHA, FOCAL_GAMMA)
+        # TriDet weights a positive's loss by its IoU to a power.
         iou_weights = signed_iou(predicted, truth).clamp(min=1e-8) ** self.config.loss.iou_power
-        lost_shares = is_positive * (1 - iou_weights)
-        class_loss = focal.sum() - (lost_shares * focal.flatten().index_select(0, positive_cells)).sum()
+        class_loss = negative_loss + (focal * iou_weights * is_positive).sum()
 
         # Boundaries that the classes of a point share count once for the point.
         boundary_weights = is_positive if network.boundaries.per_class else share
@@ -123,6 +127,11 @@ class PyramidObjective:
         positive_points = share.sum().clamp(min=1)
         network.mean_positives.lerp_(positive_points, 1 - POSITIVES_MOMENTUM)
         return {"class": class_loss / network.mean_positives, "boundary": boundary_loss / network.mean_positives}
+
+
+def _focal_of_negatives(logits: Tensor) -> Tensor:
+    """`sigmoid_focal` where all labels are 0. Nearly all are, and this takes a third of the passes over them."""
+    return (FOCAL_ALPHA - 1) * logits.sigmoid() ** FOCAL_GAMMA * F.logsigmoid(-logits)
 
 
 def _padded(rows: NDArray[Any]) -> NDArray[Any]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -20,6 +21,8 @@ from ontal_bench.models.offline.layers import Convolution, ConvolutionStack
 PRIOR_PROBABILITY = 0.01  # every score starts here
 INITIAL_POSITIVES = 100.0
 HEAD_REACH_ROWS = 3  # three kernels of 3
+ROWS_UNIT = 128  # a head runs on a multiple of this, since oneDNN builds its kernels anew for each shape
+MAX_SHARE_TO_CUT_OUT = 0.9  # to cut out more of the rows than this costs more than it saves
 
 
 class Points(NamedTuple):
@@ -46,10 +49,41 @@ class Head(nn.Module):
             prior_logit = -math.log(1 / PRIOR_PROBABILITY - 1)
             nn.init.constant_(self.output.get_parameter("bias"), prior_logit)
 
-    def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:
-        """From `Points` to (clips * rows, outputs), with 0 on gaps and padding."""
+    def forward(self, tokens: Tensor, inside: Tensor, wanted_rows: Tensor | None = None) -> Tensor:
+        """From `Points` to (clips * rows, outputs), with 0 on gaps and padding.
+
+        Given `wanted_rows`, of any shape, only the outputs in those rows are valid.
+        """
+        if not tokens.is_cpu:  # a CUDA graph needs shapes that do not depend on the data
+            return self._on_all_rows(tokens, inside)
+
+        all_rows = inside.numel()
+        if wanted_rows is None:
+            wanted_rows = inside.flatten().nonzero()
+        near_rows = _rows_to_compute(wanted_rows.numpy(), all_rows)
+        if len(near_rows) > MAX_SHARE_TO_CUT_OUT * all_rows:
+            return self._on_all_rows(tokens, inside)
+        outputs = self._on_all_rows(*Points(tokens, inside).only(near_rows))
+        return outputs.new_zeros(all_rows, outputs.shape[1]).index_add_(0, near_rows, outputs)
+
+    def _on_all_rows(self, tokens: Tensor, inside: Tensor) -> Tensor:
         outputs = self.output(self.stack(tokens, inside)) * inside
         return at_least_float32(outputs).flatten(0, 1)
+
+
+def _is_near(rows: Indices, reach_rows: int, all_rows: int) -> NDArray[np.bool_]:
+    """For each of all rows, whether one of `rows` is at most `reach_rows` away."""
+    is_given = np.zeros(all_rows, bool)
+    is_given[rows] = True
+    return np.convolve(is_given, np.ones(2 * reach_rows + 1))[reach_rows:-reach_rows] > 0
+
+
+def _rows_to_compute(wanted_rows: Indices, all_rows: int) -> Tensor:
+    """The rows, in order, that a head's outputs at `wanted_rows` depend on, and a few others for a round number."""
+    is_computed = _is_near(wanted_rows, HEAD_REACH_ROWS, all_rows)
+    missing_rows = ROWS_UNIT - is_computed.sum() % ROWS_UNIT
+    is_computed[np.flatnonzero(~is_computed)[:missing_rows]] = True
+    return torch.from_numpy(np.flatnonzero(is_computed))
 
 
 class BoundaryHead(nn.Module, ABC):
@@ -64,13 +98,12 @@ class BoundaryHead(nn.Module, ABC):
     def sides(self, tokens: Tensor, inside: Tensor, picks: Picks) -> Tensor:
         """The regression head's outputs for the start and the end, (count, 2, outputs_per_side)."""
         scales = self.level_scales.index_select(0, picks.level)[:, None]
-        outputs = self.head(tokens, inside).index_select(0, picks.row)
+        outputs = self.head(tokens, inside, picks.row).index_select(0, picks.row)
         return F.relu(scales * outputs).unflatten(1, (2, -1))
 
     def rows_read(self, picked_rows: Indices, all_rows: int) -> Indices:
         """The rows, in order, that the boundaries at `picked_rows` depend on. `Points.only` cuts them out."""
-        neighbours = np.unique(picked_rows)[:, None] + np.arange(-self.reach_rows, self.reach_rows + 1)
-        return np.unique(neighbours.clip(0, all_rows - 1))
+        return np.flatnonzero(_is_near(picked_rows, self.reach_rows, all_rows))
 
     @abstractmethod
     def forward(self, tokens: Tensor, inside: Tensor, picks: Picks) -> Tensor:

@@ -11,7 +11,15 @@ from torch.nn import functional as F
 from ontal_bench.methods.interface import Task
 from ontal_bench.models.offline.config import PyramidConfig, PyramidSettings
 from ontal_bench.models.offline.grid import Picks
-from ontal_bench.models.offline.layers import Convolution, GainedSum, PlainSum, feedforward, halve
+from ontal_bench.models.offline.layers import (
+    Convolution,
+    GainedSum,
+    PlainSum,
+    add_product,
+    convolve,
+    feedforward,
+    halve,
+)
 from ontal_bench.models.offline.method import PyramidMethod
 from ontal_bench.models.offline.pyramid import BoundaryHead, Head, Pyramid
 
@@ -47,7 +55,7 @@ class MaskedGroupNorm(nn.GroupNorm):
         centered = tokens - self._group_mean(tokens, inside)
         variance = self._group_mean(centered * centered, inside)
         scale = self.weight * (variance + self.eps).rsqrt()
-        return torch.addcmul(self.bias, centered, scale)
+        return add_product(self.bias, centered, scale)
 
     def _group_mean(self, values: Tensor, inside: Tensor) -> Tensor:
         """For each channel, the mean over time and over its group: (clips, 1, width)."""
@@ -62,7 +70,7 @@ class ChannelMap(Convolution):
         super().__init__(width, width, kernel=1, groups=width, bias=True)
 
     def forward(self, input: Tensor) -> Tensor:
-        return torch.addcmul(self.get_parameter("bias"), input, self.weight.flatten())
+        return add_product(self.get_parameter("bias"), input, self.weight.flatten())
 
 
 class SgpBlock(nn.Module):
@@ -106,17 +114,20 @@ class SgpBlock(nn.Module):
             inside = inside[:, ::2]
         z = self.norm(tokens) * inside
 
-        # addcmul(a, b, c) is a + b * c in one pass over the tokens.
-        instant = self.f(z)
         video_gate = F.relu(self.g(mean_over_time(z, inside)))
-        perceived = torch.addcmul(z, instant, video_gate)
-        window_gate = self.psi(z)
-        window = self.c1(z) + self.c2(z)
-        perceived = torch.addcmul(perceived, window_gate, window)
+        perceived = add_product(z, self.f(z), video_gate)
+        perceived = add_product(perceived, self.psi(z), self._window(z))
         tokens = self.add_perception(tokens, perceived)
 
         transformed = self.feedforward(self.group_norm(tokens, inside))
         return self.add_feedforward(tokens, transformed) * inside
+
+    def _window(self, z: Tensor) -> Tensor:
+        """c1(z) + c2(z), as one convolution."""
+        reach = self.c2.kernel_size[0] // 2
+        weight = self.c2.weight + F.pad(self.c1.weight, (reach, reach))
+        bias = self.c2.get_parameter("bias") + self.c1.get_parameter("bias")
+        return convolve(z, weight, bias, stride=1, groups=self.c2.groups)
 
 
 class TridentHead(BoundaryHead):
@@ -138,8 +149,8 @@ class TridentHead(BoundaryHead):
         start_rows = picks.row[:, None] - bins.minimum(picks.rows_to_gap_before[:, None])
         end_rows = picks.row[:, None] + bins.minimum(picks.rows_to_gap_after[:, None])
         # As released, these two heads pass no gradient to the pyramid.
-        start_logits = _look_up(self.starts(tokens.detach(), inside), start_rows, picks.label)
-        end_logits = _look_up(self.ends(tokens.detach(), inside), end_rows, picks.label)
+        start_logits = _look_up(self.starts(tokens.detach(), inside, start_rows), start_rows, picks.label)
+        end_logits = _look_up(self.ends(tokens.detach(), inside, end_rows), end_rows, picks.label)
 
         probabilities = (center_logits + torch.stack([start_logits, end_logits], dim=1)).softmax(-1)
         return (probabilities * bins).sum(-1)
