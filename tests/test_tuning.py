@@ -2,17 +2,27 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 from ontal_bench import Instance, Method, Stream, UserError, leaderboard, register, reproduce, run, tune
-from ontal_bench.experiments.tuning import Trial, _best
+from ontal_bench.experiments import trials
+from ontal_bench.experiments.adopting import table_path
+from ontal_bench.experiments.proposals import Proposer
+from ontal_bench.experiments.trials import Trial, best_of
 from ontal_bench.methods.settings import MethodConfig, Settings
+from ontal_bench.registry import catalog
 from ontal_bench.registry.catalog import listings
 from ontal_bench.registry.entries import find_method
-from ontal_bench.registry.search import SHARED_RANGES, search_space
+from ontal_bench.registry.search import SHARED_RANGES, SIZES, as_settings, search_space
+from ontal_bench.registry.tuned import Tuned, read_section, section_path, write_section
+from ontal_bench.results.store import LEADERBOARDS
+from ontal_bench.storage import flatten
 from ontal_bench.tables.plans import load_table, plan
+
+TUNED_DATASETS = ("thumos14-captions", "50salads", "gtea")
 
 
 class Start(Settings):
@@ -49,7 +59,7 @@ class Guess(Method, Stream):
 def guess(registry, tmp_path, monkeypatch):
     (tmp_path / "presets").mkdir()
     (tmp_path / "presets" / "small.yaml").write_text("model: {start: 17}")
-    (tmp_path / "presets" / "search.yaml").write_text("model: {start: [10, 16]}\ndecoding: {end: [20]}")
+    (tmp_path / "presets" / "search.yaml").write_text("model: {start: [10, 16]}\ndecoding: {end: [11, 20]}")
     monkeypatch.setattr(Guess, "preset_folder", tmp_path / "presets")
     register("guess")(Guess)
 
@@ -77,19 +87,136 @@ def test_a_longer_search_goes_on_from_a_shorter_one(guess, own_dataset, capsys):
     assert capsys.readouterr().err.count("Training guess") == 1
 
 
+def test_each_decoding_is_streamed_once_and_never_the_presets_own(guess, own_dataset, monkeypatch):
+    ends = []
+    detect = trials.detect
+    monkeypatch.setattr(
+        trials, "detect", lambda model, videos: ends.append(model.method.config.decoding.end) or detect(model, videos)
+    )
+    assert tune("guess", own_dataset, "tuned", trials=1) == tune("guess", own_dataset, "tuned", trials=1)
+    assert ends == [20]
+
+
+def test_an_adopted_winner_is_the_preset_and_the_search_still_starts_untuned(guess, cli, own_dataset):
+    Path("leaderboards").mkdir()
+    arguments = ("tune", "--method", "guess", "--dataset", own_dataset, "--trials", 3, "--json")
+    best = cli(*arguments, "--out", "first", "--adopt").json
+    result = run("guess", own_dataset)
+    assert result["average_map"] == 50 and not result["modified"]
+    assert not run("guess", own_dataset, settings="first/best.json")["modified"]
+    assert cli(*arguments, "--out", "again").json["trials"] == best["trials"]
+    assert_section_is_its_tables_winner(Path(best["adopted"][0]), Path("leaderboards"))
+
+    tune("guess", own_dataset, "short", trials=1)  # the untuned model wins, and its file must say so
+    assert run("guess", own_dataset, settings="short/best.json")["folds"][0]["config"]["model"]["start"] == 17
+
+
+def assert_section_is_its_tables_winner(path, leaderboards):
+    section = read_section(path)
+    rows = list(csv.DictReader(table_path(leaderboards, section.method, section.dataset).read_text().splitlines()))
+    scores = ("ranking_map", "highest_ranking_map", "detections_per_instance")
+    winner = best_of(
+        [
+            Trial(
+                int(row["number"]),
+                {key: value for key, value in row.items() if "." in key and value},
+                **{name: float(row[name]) for name in scores},
+            )
+            for row in rows
+            if not row["failure"]
+        ]
+    )
+    assert (section.trials, section.trial) == (len(rows), winner.number)
+    assert {key: str(value) for key, value in section.settings.items()} == winner.settings
+
+
+def test_each_committed_section_is_the_winner_of_its_table():
+    sections = sorted(catalog.FOLDER.glob("*/tuned/*.yaml"))
+    tables = [path for path in LEADERBOARDS.glob("tuning/*/*.csv") if (catalog.FOLDER / path.stem).is_dir()]
+    assert len(sections) == len(tables)
+    for path in sections:
+        section = read_section(path)
+        assert path == find_method(section.method).tuned_path(section.dataset) and section.dataset in TUNED_DATASETS
+        assert_section_is_its_tables_winner(path, LEADERBOARDS)
+        find_method(section.method).preset("small", section.dataset)
+
+
+def test_who_takes_whose_winners(registry, monkeypatch):
+    shutil.copytree(catalog.FOLDER, "methods", ignore=shutil.ignore_patterns("tuned"))
+    monkeypatch.setattr(catalog, "FOLDER", Path("methods").resolve())
+    register("my-matr")(type("MyMatr", (find_method("matr").method,), {}))
+    search = {"dataset": "thumos14-captions", "tuned_on": "validation", "seed": 0, "trials": 8, "trial": 1}
+    for method in ("matr", "oat-osn", "p-gcn"):
+        winner = Tuned(method=method, settings={"data.blend": 0.77}, **search)
+        write_section(section_path(catalog.FOLDER / method, method, winner.dataset), winner)
+
+    def is_tuned(method, dataset="thumos14-captions", preset="small"):
+        return find_method(method).preset_config(preset, dataset).data.blend == 0.77
+
+    assert all(map(is_tuned, ["matr", "matr-no-flag", "my-matr", "oat-osn", "p-gcn"]))
+    assert not any(map(is_tuned, ["hat", "oat-naive", "oat-online-nms", "contextloc"]))
+    assert is_tuned("matr", "multithumos-captions")
+    assert not is_tuned("matr", "hapt") and not is_tuned("matr", preset="paper")
+    assert find_method("g-tad").preset_config("small", "multithumos-captions").classifier.scope == "video"
+
+
+@pytest.mark.parametrize("dataset", TUNED_DATASETS)
+def test_the_ablations_are_matr_with_one_change(dataset):
+    plain = flatten(find_method("matr").preset_config("small", dataset).model_dump())
+    for method in ("matr-no-flag", "matr-no-memory", "matr-single-decoder"):
+        changed = flatten(find_method(method).preset_config("small", dataset).model_dump())
+        assert sum(changed[key] != value for key, value in plain.items()) == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "dataset", "options", "cause"),
+    [
+        ("matr", "hapt", {}, "out of the box"),
+        ("matr", "multithumos-captions", {}, "Tune on that dataset"),
+        ("matr", "gtea", {"preset": "paper"}, "Only the small preset"),
+        ("matr", "gtea", {"max_core_s": 9}, "machine's speed"),
+        ("matr-no-flag", "gtea", {}, "no settings of its own"),
+    ],
+)
+def test_adopting_is_refused_before_any_training(method, dataset, options, cause):
+    with pytest.raises(UserError, match=cause):
+        tune(method, dataset, "tuned", adopt=True, **options)
+    assert not Path("tuned").exists()
+
+
 def test_of_near_ties_the_one_with_fewer_detections_wins():
     scores = [(50, 9), (49.9, 2), (49, 1)]
-    assert _best([Trial(n, {}, score, 0, count) for n, (score, count) in enumerate(scores)]).number == 1
+    assert best_of([Trial(n, {}, score, 0, count) for n, (score, count) in enumerate(scores)]).number == 1
+
+
+def test_near_ties_do_not_add_up():
+    gave_way = Trial(0, {}, 49.85, 0, 5, highest_ranking_map=50)
+    assert best_of([gave_way, Trial(1, {}, 49.7, 0, 1, highest_ranking_map=49.7)]) == gave_way
+
+
+def first_round(method):
+    space = search_space(find_method(method), "gtea")
+    proposer = Proposer({key: one for key, one in space.items() if not key.startswith("decoding.")}, seed=0)
+    return [proposer.ask(number) for number in range(8)]
+
+
+def test_methods_try_the_same_shared_values_and_the_oat_methods_the_same_trainings():
+    oat = first_round("oat-osn")
+    assert oat == first_round("oat-naive") == first_round("oat-online-nms")
+    for ours, theirs in zip(oat[1:], first_round("tridet")[1:], strict=True):
+        assert [ours[key] for key in SHARED_RANGES] == [theirs[key] for key in SHARED_RANGES]
 
 
 @pytest.mark.parametrize("method", [listing.name for listing in listings()])
 def test_every_search_space_is_valid_and_has_the_shared_ranges(method):
     entry = find_method(method)
-    space, preset = search_space(entry), entry.preset("small", "")
+    space = search_space(entry, "gtea")
+    preset = entry.untuned_preset("small", "gtea")
     assert space.items() > SHARED_RANGES.items()
+    assert SIZES not in space or len(space[SIZES].choices) <= 7  # so that the first round tries each
     for key, one in space.items():
         for value in one.choices or [one.low, one.high]:
-            preset.changed({key: value})
+            preset.changed(as_settings(key, value))
 
 
 def test_a_users_table_runs_its_grid(guess, cli, own_dataset):

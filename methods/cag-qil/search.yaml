@@ -1,4 +1,4 @@
 model:
   dropout: [0, 0.1]
 decoding:
-  min_steps: [1, 2, 4, 8]
+  min_steps: [1, 2, 4, 8, 16]

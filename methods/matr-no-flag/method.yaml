@@ -1,2 +1,3 @@
 summary: MATR that stores every segment (Table 2)
 class: ontal_bench.models.matr:Matr
+ablation_of: matr

@@ -1,2 +1,3 @@
 summary: MATR without a memory (Table 3)
 class: ontal_bench.models.matr:Matr
+ablation_of: matr

@@ -1,2 +1,3 @@
 summary: MATR with one decoder for both ends (Table 2)
 class: ontal_bench.models.matr:Matr
+ablation_of: matr

@@ -1,7 +1,6 @@
-model:
-  encoder_layers: [1, 2]
-loss:
-  class_weight: {low: 0.5, high: 4, log: true}
+# The trainings are oat-osn's, so that the three OAT methods share them.
+_base_: ../oat-osn/search.yaml
 decoding:
-  score_threshold: [0.05, 0.1, 0.2, 0.4]
-  nms_iou: [0.1, 0.3, 0.5]
+  _delete_: true
+  score_threshold: [0.02, 0.05, 0.1, 0.2, 0.4, 0.6]
+  nms_iou: [0.05, 0.15, 0.3, 0.5]

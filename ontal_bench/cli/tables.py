@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from ontal_bench.cli import options, output
+from ontal_bench.cli.slurm import parse_slurm
 from ontal_bench.errors import unknown
 from ontal_bench.progress import note
 
@@ -44,7 +45,7 @@ def reproduce(
         fold=fold,
         dry_run=dry_run,
         workers=workers,
-        slurm=options.parse_changes(slurm) if slurm else None,
+        slurm=parse_slurm(slurm),
         device=device,
         precision=precision,
         data_root=data_root,

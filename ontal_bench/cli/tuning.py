@@ -8,6 +8,7 @@ from typer import Option
 
 from ontal_bench.cli import options
 from ontal_bench.cli.output import report, table
+from ontal_bench.cli.slurm import parse_slurm
 
 
 def tune(
@@ -17,6 +18,9 @@ def tune(
     trials: Annotated[int, Option(help="How many trainings. The first is the untuned preset.")] = 8,
     preset: options.Preset = None,
     seed: Annotated[int, Option(help="Of the search and of each training.")] = 0,
+    adopt: Annotated[
+        bool, Option("--adopt", help="Make the winner part of the small preset, and keep the table of trials.")
+    ] = False,
     max_core_seconds: Annotated[float | None, Option(help="A trial that trains for longer cannot win.")] = None,
     workers: options.Workers = 1,
     slurm: options.Slurm = None,
@@ -35,9 +39,10 @@ def tune(
         trials=trials,
         preset=preset,
         seed=seed,
+        adopt=adopt,
         max_core_s=max_core_seconds,
         workers=workers,
-        slurm=options.parse_changes(slurm) if slurm else None,
+        slurm=parse_slurm(slurm),
         device=device,
         precision=precision,
         data_root=data_root,
@@ -50,10 +55,14 @@ def _describe(best: dict[str, Any], out: Path) -> str:
         (trial["number"], trial["ranking_map"], trial["detections_per_instance"], json.dumps(trial["settings"]))
         for trial in best["trials"]
     ]
+    if best["adopted"]:
+        advice = f"The preset now has it. Commit {' and '.join(best['adopted'])}."
+    else:
+        advice = f"Use it with `run --settings {out / 'best.json'}`."
     return "\n".join(
         [
             table(rows, ["trial", "ranking mAP", "det/inst", "settings"]),
             f"Trial {best['trial']} is best on {best['tuned_on']}: {best['ranking_map']:.2f}, against "
-            f"{best['untuned_ranking_map']:.2f} untuned. Use it with `run --settings {out / 'best.json'}`.",
+            f"{best['untuned_ranking_map']:.2f} untuned. {advice}",
         ]
     )

@@ -22,6 +22,7 @@ class Listing:
     target: EntryPoint
     preset_folder: Path | None = None  # a plugin's class names its own
     weights_of: str | None = None  # a method that trains the same weights and only decodes them differently
+    ablation_of: str | None = None  # it is that method with one change, and so takes its tuned settings
 
 
 def listings() -> list[Listing]:
@@ -31,7 +32,8 @@ def listings() -> list[Listing]:
         name = path.parent.name
         card = read_definition(path)
         target = EntryPoint(name, card["class"], PLUGIN_GROUP)
-        found.append(Listing(name, card["summary"], BUILT_IN, target, path.parent, card.get("weights_of")))
+        relatives = {key: card.get(key) for key in ("weights_of", "ablation_of")}
+        found.append(Listing(name, card["summary"], BUILT_IN, target, path.parent, **relatives))
     for point in sorted(entry_points(group=PLUGIN_GROUP), key=lambda point: point.name):
         package = point.dist.name if point.dist else ""
         summary = str(point.dist.metadata.json.get("summary", "")) if point.dist else ""

@@ -12,6 +12,7 @@ from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.registry import catalog, configs, engine
 from ontal_bench.registry.presets import Preset, read_preset
 from ontal_bench.registry.sources import source_hash
+from ontal_bench.registry.tuned import TUNED_PRESET, Tuned, read_section, section_path
 
 MethodClass = TypeVar("MethodClass", bound=type[Method | OfflineMethod])
 DEFAULT_PRESETS = ("paper", "small")
@@ -27,6 +28,7 @@ class Entry:
     method: type[Method | OfflineMethod]
     preset_folder: Path | None  # without one, every preset is the config's defaults
     weights_of: str
+    ablation_of: str | None = None  # the built-in method whose tuned settings it takes
 
     @property
     def offline(self) -> bool:
@@ -52,9 +54,34 @@ class Entry:
         return sorted(path.stem for path in self.preset_folder.glob("*.yaml") if path.name not in NO_PRESETS)
 
     def preset(self, name: str, dataset: str) -> Preset:
+        """With the settings that `tune` has found for this dataset, if any were adopted."""
+        untuned = self.untuned_preset(name, dataset)
+        tuned = self.tuned(name, dataset)
+        if tuned is None:
+            return untuned
+        path = self.tuned_path(dataset)
+        try:
+            return untuned.changed(tuned.settings, "Its settings")
+        except UserError as error:
+            raise UserError(f"{path} no longer fits the preset. {error} Run `tune --adopt` again.") from error
+
+    def untuned_preset(self, name: str, dataset: str) -> Preset:
         if name not in self.presets:
             raise unknown(f"{self.name} preset", name, self.presets)
         return read_preset(self.name, self.method.Config, name, self.preset_folder, dataset)
+
+    def tuned(self, preset: str, dataset: str) -> Tuned | None:
+        """The search whose winner is part of the preset on this dataset."""
+        path = self.tuned_path(dataset)
+        if preset != TUNED_PRESET or path is None or not path.exists():
+            return None
+        return read_section(path)
+
+    def tuned_path(self, dataset: str) -> Path | None:
+        """A preset that inherits from another does not inherit its winners. Only an ablation has its method's."""
+        if self.ablation_of is not None:
+            return section_path(catalog.FOLDER / self.ablation_of, self.ablation_of, dataset)
+        return None if self.preset_folder is None else section_path(self.preset_folder, self.name, dataset)
 
     def preset_config(self, name: str, dataset: str) -> MethodConfig:
         """The preset's config as it stands, before it is fitted to any data."""
@@ -95,8 +122,11 @@ def find_method(name: str) -> Entry:
         engine.add(name, _load(listing))
     method = engine.registered()[name]
     if listing is not None and listing.package == catalog.BUILT_IN:
-        return Entry(name, method, listing.preset_folder, listing.weights_of or name)
-    return Entry(name, method, method.preset_folder or _inherited_presets(method), name)
+        return Entry(name, method, listing.preset_folder, listing.weights_of or name, listing.ablation_of)
+    base = None if method.preset_folder else _base_with_presets(method)
+    if base is not None:
+        return Entry(name, method, base.preset_folder, name, ablation_of=base.name)
+    return Entry(name, method, method.preset_folder, name)
 
 
 def _load(listing: catalog.Listing) -> Any:
@@ -111,7 +141,7 @@ def _load(listing: catalog.Listing) -> Any:
         ) from error
 
 
-def _inherited_presets(method: type[Method | OfflineMethod]) -> Path | None:
+def _base_with_presets(method: type[Method | OfflineMethod]) -> catalog.Listing | None:
     """A subclass of a built-in method keeps that method's presets, unless its `Config` has defaults for everything."""
     if not any(field.is_required() for field in method.Config.model_fields.values()):
         return None
@@ -120,7 +150,7 @@ def _inherited_presets(method: type[Method | OfflineMethod]) -> Path | None:
         of_base = [known for known in trainers if _lists(known, base)]
         # A method comes before its ablations, which carry its name. Unrelated methods of one class leave it open.
         if of_base and all(known.name.startswith(of_base[0].name) for known in of_base):
-            return of_base[0].preset_folder
+            return of_base[0]
     return None
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from ontal_bench.methods.settings import DataSettings, MethodConfig
 from ontal_bench.registry import configs, engine, rules
 from ontal_bench.registry.rules import USUAL_MEASURES, Measures, Rule
+from ontal_bench.registry.tuned import TAKES_SETTINGS_OF
 
 POOLING_PRESET = "small"  # the one preset that pools dense features unasked
 POOLING_KEYS = ("pool_steps", "pool_deviation")  # in the `data` section
@@ -21,11 +22,11 @@ class Preset:
     rules: dict[str, Rule] = field(default_factory=dict)  # by dotted key
     fitted_pooling: tuple[str, ...] = ()  # those of `POOLING_KEYS` that nobody has set, as dotted keys
 
-    def changed(self, changes: Mapping[str, Any]) -> "Preset":
+    def changed(self, changes: Mapping[str, Any], source: str = "--set") -> "Preset":
         """A setting that the user gives is no longer fitted."""
         return replace(
             self,
-            config=configs.changed(self.config, changes, self.method),
+            config=configs.changed(self.config, changes, self.method, source),
             rules={key: rule for key, rule in self.rules.items() if key not in changes},
             fitted_pooling=tuple(key for key in self.fitted_pooling if key not in changes),
         )
@@ -63,9 +64,7 @@ def read_preset(method: str, kind: type[MethodConfig], name: str, folder: Path |
     """With what its `datasets` section says about this dataset. Without a folder, a preset is the config's defaults."""
     path = None if folder is None else folder / f"{name}.yaml"
     source = str(path or f"The defaults of {method}")
-    values = {} if path is None else engine.read_preset(path)
-    for_dataset = values.pop("datasets", {}).get(dataset, {})
-    values = engine.merged(values, for_dataset)
+    values = {} if path is None else for_dataset(engine.read_preset(path), dataset)
     stated_rules = _take_rules(values, source)
     usual_values = {key: rule.value(USUAL_MEASURES, pool_steps=1) for key, rule in stated_rules.items()}
     config = configs.validated(kind, engine.merged(values, usual_values), source)
@@ -74,6 +73,15 @@ def read_preset(method: str, kind: type[MethodConfig], name: str, folder: Path |
     unset = [key for key in POOLING_KEYS if key not in config.data.model_fields_set]
     open_pooling = tuple(f"data.{key}" for key in unset if getattr(config.data, key) == getattr(DataSettings(), key))
     return Preset(method, name, config, stated_rules, open_pooling)
+
+
+def for_dataset(values: dict[str, Any], dataset: str) -> dict[str, Any]:
+    """A file's values, with what its `datasets` section says about this dataset in place of that section."""
+    sections = values.get("datasets", {})
+    values = {key: value for key, value in values.items() if key != "datasets"}
+    if dataset in TAKES_SETTINGS_OF:
+        values = engine.merged(values, sections.get(TAKES_SETTINGS_OF[dataset], {}))
+    return engine.merged(values, sections.get(dataset, {}))
 
 
 def _take_rules(section: dict[str, Any], source: str, prefix: str = "") -> dict[str, Rule]:
