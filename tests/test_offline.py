@@ -118,6 +118,38 @@ def test_padding_and_other_clips_change_no_output(method, steps):
     torch.testing.assert_close(outputs(Grid(steps, 4), clip=0), outputs(Grid(100, 4), clip=1))
 
 
+@BOTH
+@pytest.mark.parametrize(("steps", "cap"), [(17, None), (96, 20), (301, None)])
+@torch.no_grad()
+def test_a_video_has_the_same_instances_in_pieces(method, steps, cap, monkeypatch):
+    """The features drift, so that no piece has the mean or the variance of the whole."""
+    changes = {"model.full_rate_blocks": 2, "decoding.score_threshold": 0.01, "decoding.candidates_per_level": cap}
+    built = scrambled(method, TINY | changes)
+    built.network.boundaries.head.output.bias += 3  # so that few intervals are empty
+    features = torch.randn(steps, 5).double() + torch.linspace(-2, 4, steps)[:, None]
+    whole = built.localize(features, rate_hz=1)
+
+    monkeypatch.setattr("ontal_bench.models.offline.pieces.PIECE_STEPS", 16)
+    read_steps = []
+    for module in built.modules():
+        if isinstance(module, torch.nn.LayerNorm):
+            module.register_forward_hook(lambda _, inputs, __: read_steps.append(inputs[0].shape[1]))
+    np.testing.assert_allclose(built.localize(features, rate_hz=1), whole, rtol=1e-8)
+    assert len(whole) > steps / 10 and max(read_steps) <= 120
+
+
+@pytest.mark.parametrize("wanted", [[0], [5, 6, 300], [799], range(0, 800, 9)])
+def test_a_head_gives_the_same_outputs_and_gradients_on_the_wanted_rows_alone(wanted):
+    head = scrambled("tridet").network.classes
+    inside = (torch.rand(2, 400, 1) > 0.1).double()
+    tokens = (torch.randn(2, 400, 16).double() * inside).requires_grad_()
+    rows = torch.tensor(wanted)
+    everywhere = head.output(head.stack(tokens, inside)) * inside
+    expected, found = everywhere.flatten(0, 1)[rows], head(tokens, inside, rows)[rows]
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(outputs.square().sum(), tokens) for outputs in (found, expected)))
+
+
 def test_the_trident_head_is_an_expectation_over_neighbours():
     network, grid = scrambled("tridet").network, Grid(48, 4)
     points, head = network(torch.randn(1, 48, 5).double(), torch.ones(1, 48, 1).double()), network.boundaries

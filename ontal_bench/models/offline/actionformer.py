@@ -14,7 +14,8 @@ from ontal_bench.models.offline.config import PyramidConfig, PyramidSettings
 from ontal_bench.models.offline.grid import Picks
 from ontal_bench.models.offline.layers import Convolution, GainedSum, feedforward, halve
 from ontal_bench.models.offline.method import PyramidMethod
-from ontal_bench.models.offline.pyramid import BoundaryHead, Pyramid
+from ontal_bench.models.offline.pieces import LongTokens
+from ontal_bench.models.offline.pyramid import Block, BoundaryHead, Pyramid
 
 QUERIES_PER_TILE = 32
 HIDDEN_KEY_BIAS = -1e4  # finite, since a query on the padding may see no key at all
@@ -79,7 +80,7 @@ def _attention_input(width: int, stride: int) -> nn.Module:
     return nn.Sequential(convolution, nn.LayerNorm(width), linear)
 
 
-class TransformerBlock(nn.Module):
+class TransformerBlock(Block):
     """Pre-norm. To halve the rate, the depthwise convolutions take a stride and the skip is max-pooled."""
 
     def __init__(self, settings: ActionFormerSettings, halves: bool) -> None:
@@ -100,7 +101,6 @@ class TransformerBlock(nn.Module):
         self.add_feedforward = GainedSum(width, settings.initial_gain, settings.drop_path)
 
     def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:
-        """From (clips, steps, width) to the same, or to half as many steps."""
         normed = self.attention_norm(tokens) * inside
         if self.halves:
             tokens = halve(tokens)
@@ -113,6 +113,10 @@ class TransformerBlock(nn.Module):
 
         transformed = self.feedforward(self.feedforward_norm(tokens))
         return self.add_feedforward(tokens, transformed) * inside
+
+    def in_pieces(self, video: LongTokens) -> None:
+        reach_steps = self.reach + 1  # the window, and the convolutions before it
+        video.apply(self, reach_steps, stride=2 if self.halves else 1)
 
 
 class DistanceHead(BoundaryHead):

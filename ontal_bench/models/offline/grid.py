@@ -42,6 +42,11 @@ class Grid:
         """In steps."""
         return point * self.strides[level] + 0.5
 
+    def locate(self, rows: Indices) -> tuple[Indices, Indices]:
+        """The level and the point of each of these rows of one clip, none of which is a gap."""
+        level = self.first_rows.searchsorted(rows, side="right") - 1
+        return level, rows - self.first_rows[level]
+
     def picks(self, clip: Indices | int, level: Indices, point: Indices, label: Indices) -> Indices:
         """The fields of `Picks`, (5, count)."""
         row = clip * self.rows + self.first_rows[level] + point

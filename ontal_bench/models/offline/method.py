@@ -1,24 +1,36 @@
 """From a pyramid's points to the instances of a whole video."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional as F
 
 from ontal_bench.methods.interface import Instance, OfflineMethod, Stage
 from ontal_bench.methods.parts.soft_nms import soft_nms
 from ontal_bench.methods.training_set import Indices, TrainingSet
+from ontal_bench.models.offline import pieces
 from ontal_bench.models.offline.config import PyramidConfig
 from ontal_bench.models.offline.grid import Grid, Picks
 from ontal_bench.models.offline.objective import PyramidObjective
-from ontal_bench.models.offline.pyramid import Points, Pyramid
+from ontal_bench.models.offline.pyramid import HEAD_REACH_ROWS, Pyramid, Rows
 
 MIN_LENGTH_STEPS = 0.05
-MAX_STEPS_TIMES_WIDTH = 2**26  # each takes 50 to 100 bytes
+MAX_STEPS_TIMES_WIDTH = 2**26  # each takes 4 bytes on a CPU, and 50 to 100 on a GPU
 PICKS_PER_BATCH = 2**16  # TriDet's head takes about 1 KB for each, and a long video can have millions
+
+
+class Candidates(NamedTuple):
+    """Classes of points, in the order of their rows. All are (count,)."""
+
+    rows: Indices
+    labels: Indices
+    scores: NDArray[np.floating]
+
+    def only(self, chosen: Indices | slice) -> "Candidates":
+        return Candidates(self.rows[chosen], self.labels[chosen], self.scores[chosen])
 
 
 class PyramidMethod(OfflineMethod):
@@ -36,54 +48,76 @@ class PyramidMethod(OfflineMethod):
     def localize(self, features: Tensor, rate_hz: float) -> list[Instance]:
         """Every class of every point that scores high enough is a proposal, and soft-NMS thins them out."""
         grid = Grid(len(features), self.config.model.levels)
-        padding = (0, 0, 0, grid.padded_steps - len(features))
-        inside = F.pad(torch.ones_like(features[:, :1]), padding)
-        points = self.network(F.pad(features, padding)[None], inside[None])
-        scores = (self.network.classes(*points).sigmoid() * points.inside[0]).cpu().numpy()  # (rows, classes)
-        if np.isnan(scores).any():
-            return [Instance(0, np.nan, np.nan, np.nan)]  # for the harness to report
+        parts: Iterable[Rows]
+        if features.is_cpu and len(features) > pieces.PIECE_STEPS:
+            parts = self.network.level_by_level(features, grid)
+        else:
+            parts = [self.network.at_once(features, grid)]
 
-        batches = [self._propose(points, scores, grid, batch) for batch in self._candidate_batches(scores, grid)]
+        batches = []
+        for part in parts:
+            candidates = self._candidates(part, features.device)
+            if np.isnan(candidates.scores).any():
+                return [Instance(0, np.nan, np.nan, np.nan)]  # for the harness to report
+            candidates = self._best_of_each_level(candidates, grid)
+            for batch in _batches(candidates, part.span, features.device):
+                batches.append(self._propose(part, batch, grid, features.device))
         if not batches:
             return []
         decoding = self.config.decoding
         return soft_nms(np.concatenate(batches), decoding.nms_sigma, decoding.score_threshold, decoding.max_detections)
 
-    def _candidate_batches(self, scores: NDArray[np.floating], grid: Grid) -> Iterator[Indices]:
-        """The scores above the threshold, or each level's best of them, as ([level, point, label], count)."""
+    def _candidates(self, part: Rows, device: torch.device) -> Candidates:
+        """The scores above the threshold, and any that are NaN."""
+        rows = []
+        labels = []
+        scores = []
+        for piece in pieces.cut(part.span, HEAD_REACH_ROWS, device):
+            points = part.read(torch.arange(piece.read.start, piece.read.stop, device=device))
+            all_scores = self.network.classes(*points).sigmoid() * points.inside
+            own_scores = piece.trimmed(all_scores)[0].cpu().numpy()  # (rows, classes)
+            is_too_low = own_scores <= self.config.decoding.score_threshold
+            own_rows, own_labels = np.nonzero(~is_too_low)
+            rows.append(piece.own.start + own_rows)
+            labels.append(own_labels)
+            scores.append(own_scores[own_rows, own_labels])
+        return Candidates(np.concatenate(rows), np.concatenate(labels), np.concatenate(scores))
+
+    def _best_of_each_level(self, candidates: Candidates, grid: Grid) -> Candidates:
         limit = self.config.decoding.candidates_per_level
-        by_level = []
-        for level, first_row in enumerate(grid.first_rows):
-            level_scores = scores[first_row : first_row + grid.points[level]].ravel()
-            cells = np.flatnonzero(level_scores > self.config.decoding.score_threshold)
-            if limit is not None and len(cells) > limit:
-                best = level_scores[cells].argpartition(-limit)[-limit:]
-                cells = cells[best]
-            point, label = np.divmod(cells, scores.shape[1])
-            by_level.append(np.stack([np.full_like(cells, level), point, label]))
+        if limit is None:
+            return candidates
+        level_firsts = candidates.rows.searchsorted(grid.first_rows[1:])
+        kept = []
+        for of_level in np.split(np.arange(len(candidates.rows)), level_firsts):
+            if len(of_level) > limit:
+                best = candidates.scores[of_level].argpartition(-limit)[-limit:]
+                of_level = of_level[np.sort(best)]
+            kept.append(of_level)
+        return candidates.only(np.concatenate(kept))
 
-        candidates = np.concatenate(by_level, axis=1)
-        for first in range(0, candidates.shape[1], PICKS_PER_BATCH):
-            yield candidates[:, first : first + PICKS_PER_BATCH]
-
-    def _propose(
-        self, points: Points, scores: NDArray[np.floating], grid: Grid, candidates: Indices
-    ) -> NDArray[np.float64]:
+    def _propose(self, part: Rows, candidates: Candidates, grid: Grid, device: torch.device) -> NDArray[np.float64]:
         """Give the candidates their boundaries: (count, [label, start, end, score]), in steps."""
-        level, point, label = candidates
-        pick_fields = grid.picks(0, level, point, label)
-        rows = pick_fields[0]
+        rows, labels, scores = candidates
+        level, point = grid.locate(rows)
 
         # The head runs only on the rows around this batch, so all batches together cost one pass over the video.
-        device = points.tokens.device
-        near_rows = self.network.boundaries.rows_read(rows, grid.rows)
-        near_points = points.only(torch.as_tensor(near_rows, device=device))
-        picks = Picks(*torch.as_tensor(pick_fields, device=device))
+        near_rows = self.network.boundaries.rows_read(rows, part.span)
+        near_points = part.read(torch.as_tensor(near_rows, device=device))
+        picks = Picks(*torch.as_tensor(grid.picks(0, level, point, labels), device=device))
         picks = picks._replace(row=torch.as_tensor(near_rows.searchsorted(rows), device=device))
         distances = self.network.boundaries(*near_points, picks).cpu().numpy()  # (count, 2), in strides
 
         positions = grid.position(level, point)
         starts = positions - distances[:, 0] * grid.strides[level]
         ends = positions + distances[:, 1] * grid.strides[level]
-        proposals = np.column_stack([label, starts, ends, scores[rows, label]])
+        proposals = np.column_stack([labels, starts, ends, scores])
         return proposals[ends - starts > MIN_LENGTH_STEPS]
+
+
+def _batches(candidates: Candidates, span: range, device: torch.device) -> Iterator[Candidates]:
+    """Batches that are neither too many candidates nor spread over too many rows."""
+    for piece in pieces.cut(span, 0, device):
+        piece_first, piece_stop = candidates.rows.searchsorted([piece.own.start, piece.own.stop])
+        for first in range(piece_first, piece_stop, PICKS_PER_BATCH):
+            yield candidates.only(slice(first, min(first + PICKS_PER_BATCH, piece_stop)))

@@ -82,7 +82,7 @@ class PyramidObjective:
         picks, distances, share = find_positives(instances, grid, self.config.loss.center_radius)
         # Boundaries are learned at positives alone, so their heads need only the rows near those.
         rows = picks[0]
-        near_rows = self.network.boundaries.rows_read(rows, len(instances) * grid.rows)
+        near_rows = self.network.boundaries.rows_read(rows, range(len(instances) * grid.rows))
         row_among_near = near_rows.searchsorted(rows)
         targets = (picks.T, distances, share, near_rows, row_among_near)
         return [self.data.tensor(_padded(target)) for target in targets]

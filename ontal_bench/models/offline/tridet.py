@@ -21,7 +21,8 @@ from ontal_bench.models.offline.layers import (
     halve,
 )
 from ontal_bench.models.offline.method import PyramidMethod
-from ontal_bench.models.offline.pyramid import BoundaryHead, Head, Pyramid
+from ontal_bench.models.offline.pieces import LongTokens
+from ontal_bench.models.offline.pyramid import Block, BoundaryHead, Head, Pyramid
 
 NORM_GROUPS = 16
 
@@ -52,14 +53,18 @@ class MaskedGroupNorm(nn.GroupNorm):
     """Its statistics span the whole video, without the padding."""
 
     def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:  # type: ignore[override]
-        centered = tokens - self._group_mean(tokens, inside)
-        variance = self._group_mean(centered * centered, inside)
+        centered = tokens - self.over_groups(mean_over_time(tokens, inside))
+        variance = self.over_groups(mean_over_time(centered * centered, inside))
+        return self.scaled(centered, variance)
+
+    def scaled(self, centered: Tensor, variance: Tensor) -> Tensor:
+        """The output, from the tokens less their mean, and their variance, (clips, 1, width)."""
         scale = self.weight * (variance + self.eps).rsqrt()
         return add_product(self.bias, centered, scale)
 
-    def _group_mean(self, values: Tensor, inside: Tensor) -> Tensor:
-        """For each channel, the mean over time and over its group: (clips, 1, width)."""
-        groups = mean_over_time(values, inside).unflatten(-1, (self.num_groups, -1))
+    def over_groups(self, values: Tensor) -> Tensor:
+        """For each channel of (clips, 1, width), the mean over its group."""
+        groups = values.unflatten(-1, (self.num_groups, -1))
         return groups.mean(-1, keepdim=True).expand_as(groups).flatten(2)
 
 
@@ -73,7 +78,7 @@ class ChannelMap(Convolution):
         return add_product(self.get_parameter("bias"), input, self.weight.flatten())
 
 
-class SgpBlock(nn.Module):
+class SgpBlock(Block):
     """Scalable-granularity perception. With z = LayerNorm(x):
 
     y = x + z + f(z) * ReLU(g(mean over time of z)) + psi(z) * (c1(z) + c2(z))
@@ -89,6 +94,7 @@ class SgpBlock(nn.Module):
         super().__init__()
         width = settings.width
         self.halves = halves
+        self.reach = settings.wide_kernel_steps // 2
         self.norm = nn.LayerNorm(width)
         self.group_norm = MaskedGroupNorm(NORM_GROUPS, width)
         self.f = ChannelMap(width)
@@ -108,24 +114,39 @@ class SgpBlock(nn.Module):
             self.add_feedforward = PlainSum()
 
     def forward(self, tokens: Tensor, inside: Tensor) -> Tensor:
-        """From (clips, steps, width) to the same, or to half as many steps."""
         if self.halves:
             tokens = halve(tokens)
             inside = inside[:, ::2]
         z = self.norm(tokens) * inside
+        tokens = self._perceive(tokens, z, mean_over_time(z, inside))
+        return self._transform(tokens, self.group_norm(tokens, inside), inside)
 
-        video_gate = F.relu(self.g(mean_over_time(z, inside)))
+    def in_pieces(self, video: LongTokens) -> None:
+        """Each statistic of the whole video takes a pass of its own, before the pass that needs it."""
+        if self.halves:
+            video.apply(lambda tokens, _: halve(tokens), reach_steps=1, stride=2)
+        mean_z = video.mean(self.norm)
+        video.apply(lambda tokens, inside: self._perceive(tokens, self.norm(tokens) * inside, mean_z), self.reach)
+
+        norm = self.group_norm
+        mean = norm.over_groups(video.mean(lambda tokens: tokens))
+        variance = norm.over_groups(video.mean(lambda tokens: (tokens - mean).square_()))
+        video.apply(lambda tokens, inside: self._transform(tokens, norm.scaled(tokens - mean, variance), inside))
+
+    def _perceive(self, tokens: Tensor, z: Tensor, mean_z: Tensor) -> Tensor:
+        """The first line of the formula."""
+        video_gate = F.relu(self.g(mean_z))
         perceived = add_product(z, self.f(z), video_gate)
         perceived = add_product(perceived, self.psi(z), self._window(z))
-        tokens = self.add_perception(tokens, perceived)
+        return self.add_perception(tokens, perceived)
 
-        transformed = self.feedforward(self.group_norm(tokens, inside))
-        return self.add_feedforward(tokens, transformed) * inside
+    def _transform(self, tokens: Tensor, normed: Tensor, inside: Tensor) -> Tensor:
+        """The second line."""
+        return self.add_feedforward(tokens, self.feedforward(normed)) * inside
 
     def _window(self, z: Tensor) -> Tensor:
         """c1(z) + c2(z), as one convolution."""
-        reach = self.c2.kernel_size[0] // 2
-        weight = self.c2.weight + F.pad(self.c1.weight, (reach, reach))
+        weight = self.c2.weight + F.pad(self.c1.weight, (self.reach, self.reach))
         bias = self.c2.get_parameter("bias") + self.c1.get_parameter("bias")
         return convolve(z, weight, bias, stride=1, groups=self.c2.groups)
 
