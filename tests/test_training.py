@@ -92,8 +92,9 @@ def test_a_model_loaded_in_inference_mode_gives_the_same_instances(folder):
     assert inside == instances(model) == pytest.approx(instances(load_model(folder, device="cpu")), abs=1e-4)
 
 
+@pytest.mark.parametrize("clip_norm", [None, 4])
 @pytest.mark.parametrize("reference", [torch.optim.Adam, torch.optim.AdamW])
-def test_adam_equals_torchs_when_a_gradient_is_missing_and_after_resuming(device, reference):
+def test_adam_equals_torchs_when_a_gradient_is_missing_and_after_resuming(device, reference, clip_norm):
     torch.manual_seed(0)
     ours = [torch.randn(3, 5, device=device), torch.randn(7, device=device)]
     theirs = [weight.clone() for weight in ours]
@@ -105,8 +106,13 @@ def test_adam_equals_torchs_when_a_gradient_is_missing_and_after_resuming(device
         if state is not None:
             resumed.load_state(state)
         for index, (our, their) in enumerate(zip(ours, theirs, strict=True)):
-            our.grad = their.grad = None if index == update else torch.randn_like(our)
-        resumed.step()
+            our.grad = their.grad = None
+            if index != update:
+                our.grad = torch.randn_like(our) * (update + 1) / 2  # only the later ones are clipped
+                their.grad = our.grad.clone()
+        resumed.step(clip_norm)
+        if clip_norm is not None:
+            nn.utils.clip_grad_norm_(theirs, clip_norm)
         optimizer.step()
         state = resumed.state()
-    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    torch.testing.assert_close(ours, theirs)

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from torch.optim.adam import adam
 
 EPSILON = 1e-8
+NORM_EPSILON = 1e-6  # as in torch's own clipping
 
 
 class Moments(NamedTuple):
@@ -36,8 +38,12 @@ class Adam:
                 self.moments[weight] = Moments(torch.zeros_like(weight), torch.zeros_like(weight), steps)
 
     @torch.no_grad()
-    def step(self) -> None:
-        """Move the weights that have a gradient. The others do not decay either."""
+    def step(self, clip_norm: float | None = None) -> None:
+        """Move the weights that have a gradient. The others do not decay either.
+
+        Gradients whose joint norm exceeds `clip_norm` are first scaled down to it.
+        """
+        divisor = None if clip_norm is None else self._clip(clip_norm)
         for group in self.param_groups:
             weights = [weight for weight in group["params"] if weight.grad is not None]
             moments = [self.moments[weight] for weight in weights]
@@ -49,6 +55,7 @@ class Adam:
                 max_exp_avg_sqs=[],
                 state_steps=[each.steps for each in moments],
                 fused=True,
+                grad_scale=divisor,
                 decoupled_weight_decay=self.decoupled_decay,
                 amsgrad=False,
                 beta1=self.betas[0],
@@ -58,6 +65,15 @@ class Adam:
                 eps=EPSILON,
                 maximize=False,
             )
+
+    def _clip(self, clip_norm: float) -> Tensor | None:
+        """Clip the gradients, or return the divisor by which the kernel does so. That saves a CPU a call for each."""
+        weights = list(self.moments)
+        norm = get_total_norm([weight.grad for weight in weights if weight.grad is not None], foreach=True)
+        if norm.is_cuda or norm.dtype is not torch.float32:
+            clip_grads_with_norm_(weights, clip_norm, norm, foreach=True)
+            return None
+        return ((norm + NORM_EPSILON) / clip_norm).clamp(min=1)
 
     def state(self) -> list[Tensor]:
         """All that resuming needs."""

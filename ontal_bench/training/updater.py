@@ -150,9 +150,7 @@ class Updater:
         total = torch.stack(list(terms.values())).sum()
         total.backward()
         processes.average([weight.grad for weight in self.parameters if weight.grad is not None])
-        if settings.clip_norm is not None:
-            torch.nn.utils.clip_grad_norm_(self.parameters, settings.clip_norm, foreach=True)
-        self.optimizer.step()
+        self.optimizer.step(settings.clip_norm)
         for weight in self.parameters:
             weight.grad = None
         if settings.average_decay:

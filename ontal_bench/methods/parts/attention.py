@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from ontal_bench.methods.parts.cuda_graphs import worth_graphing
 from ontal_bench.methods.parts.linear import Linear, is_plain_linear, linear_per_head
+from ontal_bench.methods.parts.short_attention import short_attention, suits_short_attention
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,14 @@ def _input_linear(width: int, outputs: int) -> Linear:
     return linear
 
 
+def _attend_as_one_head(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """For scaled queries, (batch or 1, queries, width), and (batch, keys, width) twice: (batch, queries, width)."""
+    if suits_short_attention(queries[:, None], keys[:, None], bias=None):
+        queries = queries.expand(len(keys), -1, -1)
+        return short_attention(queries[:, None], keys[:, None], values[:, None], bias=None, scale=1).squeeze(1)
+    return (queries @ keys.mT).softmax(-1) @ values
+
+
 class Attention(nn.Module):
     """What self-attention and cross-attention share."""
 
@@ -80,10 +89,12 @@ class Attention(nn.Module):
         queries = self.split_heads(queries.expand(len(keys), -1, -1))
         keys = self.split_heads(keys)
         values = self.split_heads(values)
-        if self.top_fraction == 1:
-            mixed = F.scaled_dot_product_attention(queries, keys, values, bias, self.active_dropout)
-        else:
+        if self.top_fraction != 1:
             mixed = self._sparse_weights(queries, keys, bias) @ values
+        elif not self.active_dropout and suits_short_attention(queries, keys, bias):
+            mixed = short_attention(queries, keys, values, bias, scale=queries.shape[-1] ** -0.5)
+        else:
+            mixed = F.scaled_dot_product_attention(queries, keys, values, bias, self.active_dropout)
         return self.output(mixed.transpose(1, 2).flatten(2))
 
     def _sparse_weights(self, queries: Tensor, keys: Tensor, bias: Tensor | None) -> Tensor:
@@ -155,11 +166,14 @@ class CrossAttention(Attention):
 
         queries = queries.unflatten(-1, by_head) * key_weight.shape[1] ** -0.5
         folded = linear_per_head(queries, key_weight.mT).flatten(1, 2)  # (batch, queries * heads, width)
-        weights = (folded @ context.keys.mT).softmax(-1)  # (batch, queries * heads, keys)
         if self.active_dropout:
+            weights = (folded @ context.keys.mT).softmax(-1)  # (batch, queries * heads, keys)
             weights = F.dropout(weights, self.dropout)
             value_bias = weights.sum(-1).unflatten(1, (-1, self.heads, 1)) * value_bias  # sums are no longer 1
+            mixed = weights @ context.values
+        else:
+            mixed = _attend_as_one_head(folded, context.keys, context.values)
 
-        mixed = (weights @ context.values).unflatten(1, (-1, self.heads))  # (batch, queries, heads, width)
+        mixed = mixed.unflatten(1, (-1, self.heads))  # (batch, queries, heads, width)
         values = linear_per_head(mixed, value_weight) + value_bias.to(mixed.dtype)
         return self.output(values.flatten(2))

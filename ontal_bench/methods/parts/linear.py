@@ -50,10 +50,12 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 def linear_per_head(inputs: Tensor, weights: Tensor) -> Tensor:
     """(..., heads, inputs) times (heads, outputs, inputs) gives (..., heads, outputs)."""
-    if not _suits_onednn(inputs[..., 0, :], weights.shape[1]):
-        return torch.einsum("...hi,hoi->...ho", inputs, weights)
-    products = [linear(head, weight) for head, weight in zip(inputs.unbind(-2), weights, strict=True)]
-    return torch.stack(products, dim=-2)
+    heads, outputs, width = weights.shape
+    if _suits_onednn(inputs[..., 0, :], outputs):
+        products = [linear(head, weight) for head, weight in zip(inputs.unbind(-2), weights, strict=True)]
+        return torch.stack(products, dim=-2)
+    rows = inputs.reshape(-1, heads, width).transpose(0, 1)  # (heads, rows, inputs)
+    return torch.bmm(rows, weights.mT).transpose(0, 1).view(*inputs.shape[:-1], outputs)
 
 
 def _suits_onednn(inputs: Tensor, outputs: int) -> bool:
@@ -75,6 +77,13 @@ def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tens
     return torch_private.onednn_linear(inputs, weight, bias)
 
 
+def _weight_gradient(gradient: Tensor, inputs: Tensor) -> Tensor:
+    """(rows, outputs) and (rows, inputs) give (outputs, inputs). oneDNN copies one, which should be the narrower."""
+    if gradient.shape[1] <= inputs.shape[1]:
+        return _product(gradient.T, inputs.T)
+    return _product(inputs.T, gradient.T).T
+
+
 class _OneDnnLinear(torch.autograd.Function):
     """`_product` with a gradient, whose own products go through oneDNN too."""
 
@@ -90,6 +99,6 @@ class _OneDnnLinear(torch.autograd.Function):
         gradient_rows = gradient.flatten(0, -2)  # (rows, outputs)
         return (
             _product(gradient, weight.T) if for_inputs else None,
-            _product(gradient_rows.T, inputs.flatten(0, -2).T) if for_weight else None,
+            _weight_gradient(gradient_rows, inputs.flatten(0, -2)) if for_weight else None,
             gradient_rows.sum(0) if for_bias else None,
         )

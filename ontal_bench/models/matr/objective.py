@@ -118,8 +118,9 @@ class Objective:
         stored_rows: with a table, (batch, Lm * sampled steps): the row of each feature
         """
         shape = self.config.model
-        projected = self.network.projection(recent)
-        segments = projected.unfold(1, shape.segment_steps, 1).mT.flatten(0, 1)  # (batch, Ls, D)
+        segments = self.network.projection(recent)
+        if segments.shape[1] > shape.segment_steps:
+            segments = segments.unfold(1, shape.segment_steps, 1).mT.flatten(0, 1)  # (batch, Ls, D)
         with torch.no_grad():
             stored = self.network.projection(stored)
             if stored_rows is not None:

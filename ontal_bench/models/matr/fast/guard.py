@@ -20,9 +20,9 @@ PACKAGE = Path(__file__).parents[3]
 # A hash of the code in each file that the fast stream depends on. Comments, docstrings and layout do not count.
 # After an edit that the fast stream follows too, run tests/test_matr_fast.py, which prints the new values.
 TESTED_CODE = {
-    "methods/parts/attention.py": "75a279bc5f0afe32",
+    "methods/parts/attention.py": "7773eb00f1bbcef9",
     "methods/parts/layers.py": "fbeb028d203d4f01",
-    "methods/parts/linear.py": "aad4d683c708ce1f",
+    "methods/parts/linear.py": "d1c712a9575307ef",
     "methods/parts/transformer.py": "b87681e40ab0ad96",
     "methods/parts/windows.py": "d4ed178ef6e570e8",
     "models/matr/__init__.py": "32acbff7fb118500",
