@@ -1,5 +1,6 @@
 """Training on crops of the videos: a focal loss on the classes of all points, and DIoU on the positives' boundaries."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,9 +44,7 @@ class PyramidObjective:
         data = self.data
         crops = self._draw_crops(rng)
 
-        # Padding changes no output. A CUDA graph needs one shape for all updates, and a CPU is faster without.
-        batch_steps = self.crop_steps if data.device.type == "cuda" else crops.lengths.max()
-        grid = Grid(batch_steps, self.config.model.levels)
+        grid = Grid(self._batch_steps(int(crops.lengths.max())), self.config.model.levels)
         crop_steps = np.arange(grid.padded_steps)
         is_inside = crop_steps < crops.lengths  # (clips, steps)
         video_steps = (crops.first_steps + (crop_steps + 0.5) * crops.paces).astype(np.int64)
@@ -53,6 +52,14 @@ class PyramidObjective:
         features = data.read_augmented(crops.videos, video_steps, rng)
         inside = data.tensor(is_inside[..., None].astype(np.float32))
         return Deferred(self.losses, [features, inside, *self.targets(self._instances_in(crops), grid)])
+
+    def _batch_steps(self, longest_steps: int) -> int:
+        """How far the crops are padded, which changes no output."""
+        if self.data.device.type == "cuda":  # a CUDA graph needs one shape for all updates
+            return self.crop_steps
+        # oneDNN builds kernels for each shape, and forgets the oldest once it has 1,024. So few lengths may occur.
+        unit = math.ceil(2 ** longest_steps.bit_length() / 8)
+        return min(math.ceil(longest_steps / unit) * unit, self.crop_steps)
 
     def _draw_crops(self, rng: np.random.Generator) -> Crops:
         """A long video is cut to the crop's length, and a shorter one loses a random part."""
