@@ -17,6 +17,7 @@ from ontal_bench.tables.formats import Table, markdown_text
 from ontal_bench.tables.paper_tables import PAPER_DATASETS, paper_table
 from ontal_bench.tables.plans import load_table, plan, variant_of
 from ontal_bench.tables.published import read_published
+from ontal_bench.tables.rankings import DETAILS
 
 NASTY = "=cmd|<b>&x_1 [a](http://x) \\input{y} 5% $"
 
@@ -79,8 +80,8 @@ def as_version_1(path):
 
 
 def rows_by_title(page):
-    """The first cell of each row of each table."""
-    sections = [text.splitlines() for text in page.read_text().split("### ")[1:]]
+    """The first cell of each row of each ranking."""
+    sections = [text.splitlines() for text in page.read_text().split("### ")[1:] if not text.startswith(DETAILS)]
     return {lines[0]: [line.split(" | ")[0][2:] for line in lines if line.startswith("|")][2:] for lines in sections}
 
 
@@ -101,7 +102,7 @@ def test_a_submission_is_rescored_and_kept_apart(cli, boards, tmp_path):
     assert added["budgeted_map_within"] == {"1": 0, "2": 0, "5": 100}
     cli(*add, "--name", NASTY, "--predictions", offline).assert_refused("already")
     assert cli(*add, "--name", "oracle", "--predictions", offline).code == 0
-    sections = Path("boards/demo.md").read_text().split("### ")[1:]
+    sections = Path("boards/demo.md").read_text().partition(f"### {DETAILS}")[0].split("### ")[1:]
     names = ["matr", "tridet", "cmd", "oracle"]  # measured and submitted, each online and offline
     assert [[name for name in names if name in text] for text in sections] == [[name] for name in names]
     assert cli("leaderboard", "--check", "--folder", boards).code == 0
@@ -128,15 +129,14 @@ def test_rows_are_ranked_by_the_budgeted_scores(boards):
 def test_stale_results_are_shown_apart(cli, boards):
     copy_result(boards, "matr")
     copy_result(boards, "hat", config_hash="earlier")
-    for seed in range(3):
-        copy_result(boards, "matr", "thumos14-actionness", f"seed-{seed}.json", config_hash="earlier")
+    copy_result(boards, "matr", "thumos14-captions", config_hash="earlier")
     assert cli("leaderboard", "--folder", boards).code == 0
     assert rows_by_title(boards / "demo.md") == {
         "Measured here, online": ["matr (small)"],
         "Stale, measured with earlier settings, online": ["hat (small)"],
     }
     assert "hat (small), stale" in (boards / "demo.svg").read_text()
-    assert "| stale |" in (boards / "paper-tables.md").read_text()
+    assert "| measured, stale |" in (boards / "paper-tables.md").read_text()
 
 
 def test_a_run_needs_every_fold_and_is_stale_if_one_is(boards):

@@ -92,7 +92,7 @@ def test_simon_star_shares_the_runs_of_simon_on_thumos14_only(dataset, shown):
     table = load_table("1")
     simon_rows = [row for row in table.rows if row.method == "simon"]
     [one] = plan(table.model_copy(update={"rows": simon_rows}), dataset)
-    assert len({run.record for _, runs in one.rows for run in runs}) == 1
+    assert len({run.record.parent for _, runs in one.rows for run in runs}) == 1
     printed = paper_table(one, lambda _: None, lambda _: None)
     assert printed.rows[1][0] == "SimOn*" and printed.rows[1][printed.headers.index("measured average")] == shown
 
@@ -108,3 +108,27 @@ def test_latex_compiles_whatever_the_names_are():
     )
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "table.tex"], capture_output=True, timeout=60)
     assert done.returncode == 0, [line for line in done.stdout.splitlines() if line.startswith(b"!")]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_tables_fit_the_page_of_an_article():
+    record = store.read_run(store.LEADERBOARDS / "results/demo/small/matr/seed-0.json")
+    tables = []
+    for name in ("1", "S3", "fig4"):
+        [one] = plan(load_table(name), "thumos14")
+        tables.append(paper_table(one, lambda run: record.updated(config_hash=run.variant.config_hash), lambda _: None))
+    headers = ["Row", *(f"measured 0.{digit}" for digit in range(3, 8)), "measured ranking mAP"]
+    tables.append(Table("Long names", headers, [["Summary memory; model.memory_segments 7; " * 3, *[88.8] * 6]]))
+    body = "\n\n".join(table.render("latex") for table in tables)
+    Path("table.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}")
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "table.tex"], capture_output=True, timeout=60)
+    assert done.returncode == 0 and not [line for line in done.stdout.splitlines() if b"Overfull" in line]
+
+
+def test_a_row_that_states_what_the_preset_fits_shares_its_run(reproduce):
+    rows = [{"name": "stated", "method": "first", "changes": {"data.pool_steps": 1}}]
+    [table] = reproduce(rows, "--json").json["tables"]
+    assert table["rows"][0][-1] == 50
+    [(path, record)] = store.results_in(Path("runs/results"))
+    assert path.parent.name == "first" and not record.modified
+    assert reproduce([*rows, {"name": "plain", "method": "first"}], "--dry-run", "--json").json["trainings"] == []

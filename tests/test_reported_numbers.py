@@ -54,6 +54,11 @@ def test_the_leaderboards_are_not_stale(cli):
     assert cli("leaderboard", "--check", "--json").json["stale"] == []
 
 
+def test_the_stored_results_leave_the_repository_under_35_mib():
+    files = [path for path in store.LEADERBOARDS.rglob("*") if path.is_file()]
+    assert sum(path.stat().st_size for path in files) < 29 * 2**20  # all else is under 6 MiB
+
+
 def test_a_seeded_training_stays_within_a_point_of_its_committed_result():
     committed = store.read_record(store.LEADERBOARDS / "results/demo/small/oad-threshold/seed-0.json")
     [result] = run("oad-threshold", "demo", device="cpu")["folds"]

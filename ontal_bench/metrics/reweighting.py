@@ -11,6 +11,7 @@ from ontal_bench.metrics.f1 import hungarian_hits
 from ontal_bench.metrics.matching import Matcher
 from ontal_bench.metrics.precision import class_rankings
 from ontal_bench.metrics.scores import DELAY_TIOU
+from ontal_bench.storage import digest
 
 
 class VideoDraws:
@@ -24,6 +25,11 @@ class VideoDraws:
         chances = np.full(len(videos), 1 / len(videos))
         counts = np.random.default_rng(seed).multinomial(len(videos), chances, draws)
         self._weights = np.column_stack([counts, np.ones(draws)])  # the last column is for all other videos
+
+    @property
+    def hash(self) -> str:
+        """Of the draws themselves, since another version of NumPy may draw others from the same seed."""
+        return digest([list(self._column_of), self._weights.astype(int).tolist()])
 
     def average_map(self, matcher: Matcher, tious: Sequence[float], deadline_s: float | None, budgeted: bool) -> Floats:
         rankings = list(class_rankings(matcher, tious, deadline_s))

@@ -1,4 +1,4 @@
-"""Whether two methods differ, when both the seeds and the test videos are samples.
+"""Whether two methods differ, and where a fresh seed of one lands, when both seeds and test videos are samples.
 
 Seeds and videos are crossed, like the readers and cases of Obuchowski and Rockette's model. So the variance of the
 difference is that over seeds plus that over videos, less their interaction, which each of the two includes.
@@ -16,6 +16,9 @@ from ontal_bench.files.segments import Floats
 
 CONFIDENCE = 0.95
 ROUNDING = 1e-9  # a smaller difference is none
+# Where there is one seed, as a share of the variance over videos. This much covers all that a seed does to single
+# videos, which the bootstrap sees. A seed that is better on all videos alike cannot be seen.
+ASSUMED_SEED_VARIANCE = 0.5
 Source = Literal["seeds", "folds", "videos"]
 
 
@@ -56,7 +59,8 @@ def paired_test(ours: Sample, base: Sample, videos: int, same_weights: bool = Fa
 
     our_draws = base_draws = None
     if ours.draws is not None and base.draws is not None and videos > 1:
-        our_draws, base_draws = _centered_draws(ours.draws, base.draws, videos)
+        centered = _centered_draws(np.concatenate([ours.draws, base.draws]), videos)
+        our_draws, base_draws = np.split(centered, [len(ours.draws)])
     seed_means = [ours.scores.mean(axis=1), base.scores.mean(axis=1)]
     if same_weights:
         seed_means = [seed_means[0] - seed_means[1]]
@@ -86,14 +90,31 @@ def paired_test(ours: Sample, base: Sample, videos: int, same_weights: bool = Fa
     return Difference(difference, (difference - margin, difference + margin), p_value, tuple(sources))
 
 
-def _centered_draws(ours: Floats, base: Floats, videos: int) -> tuple[Floats, Floats]:
+def fresh_seed_margin(sample: Sample, videos: int) -> float | None:
+    """Half the width of a 95% prediction interval around the sample's mean, for the score of one more seed.
+
+    It holds the noise of the videos, that of the mean over seeds, and that of the fresh seed itself. None if the
+    videos cannot be resampled.
+    """
+    if sample.draws is None or videos < 2:
+        return None
+    mean_draws = _centered_draws(sample.draws, videos).mean(axis=0)
+    of_videos = _Noise(float(np.mean(mean_draws**2)), videos - 1)
+    seed_means = sample.scores.mean(axis=1)
+    if len(seed_means) == 1:
+        return _margin(of_videos._replace(variance=of_videos.variance * (1 + 2 * ASSUMED_SEED_VARIANCE)))
+    of_seeds = _seed_noise([seed_means, seed_means[:1]])  # of the difference between their mean and one seed
+    # As in `paired_test`, seeds that agree by luck must not make it surer than either source would alone.
+    return max(map(_margin, [_sum([of_seeds, of_videos]), of_seeds, of_videos]))
+
+
+def _centered_draws(draws: Floats, videos: int) -> Floats:
     """Each seed's deviations from its own mean, (seeds, draws), in the draws where every seed has a score."""
-    both = np.concatenate([ours, base])
-    both = both[:, ~np.isnan(both).any(axis=0)]
-    if both.size:
-        small_sample_factor = math.sqrt(videos / (videos - 1))  # a bootstrap's variance is too low by its square
-        both = small_sample_factor * (both - both.mean(axis=1, keepdims=True))
-    return both[: len(ours)], both[len(ours) :]
+    draws = draws[:, ~np.isnan(draws).any(axis=0)]
+    if not draws.size:
+        return draws
+    small_sample_factor = math.sqrt(videos / (videos - 1))  # a bootstrap's variance is too low by its square
+    return small_sample_factor * (draws - draws.mean(axis=1, keepdims=True))
 
 
 def _seed_noise(groups: list[Floats]) -> _Noise:

@@ -78,7 +78,7 @@ class Scorer:
             counts=counts,
             warnings=[*self.warnings, *_warnings(counts)],
         )
-        return Scored(result, matcher)
+        return Scored(result.updated(ranking_map=result.ranking_map), matcher)
 
     def score_steps(self, videos: Sequence[StepScores], classes: Sequence[str]) -> tuple[StepMeans, list[str]]:
         """The metrics of step scores, and warnings. Ambiguous steps are always left out, as is usual."""

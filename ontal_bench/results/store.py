@@ -5,21 +5,34 @@ import lzma
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ontal_bench.files.predictions import offline_mark, read_predictions
 from ontal_bench.files.segments import Detections
 from ontal_bench.files.text import read_json
+from ontal_bench.results.evidence import with_evidence
 from ontal_bench.results.records import FORMAT_VERSION, KeptResult, Result, RunResult, Submission
-from ontal_bench.results.scoring import Scorer
+from ontal_bench.results.scoring import Scored, Scorer
 from ontal_bench.storage import RESOURCES, atomic, require_format, write_json
 
 LEADERBOARDS = RESOURCES / "leaderboards"  # the copy that ships; in a wheel it is only read
 PUBLISHED_FILE = "published.csv"
 TIMING_FILE = "speed.json"
-MAX_EXACT_DETECTIONS = 5000
+MAX_ROUNDING_SHIFT = 0.03  # points of mAP
+
+
+class Rounding(NamedTuple):
+    """How the predictions of a large log are shortened."""
+
+    over_detections: int
+    time_decimals: int
+    score_digits: int
+
+
+FINE = Rounding(over_detections=5000, time_decimals=3, score_digits=5)  # a third of the exact size
+COARSE = Rounding(over_detections=1000, time_decimals=2, score_digits=3)  # a quarter; only for runs, which are many
 
 
 def default_folder(writing: bool) -> Path:
@@ -34,8 +47,18 @@ def default_folder(writing: bool) -> Path:
     for parent in Path.cwd().parents:
         if (parent / own / PUBLISHED_FILE).exists():
             return parent / own
-    is_wheel = RESOURCES.is_relative_to(Path(__file__).parents[1])
-    return own if is_wheel and writing else LEADERBOARDS
+    return own if _is_wheel() and writing else LEADERBOARDS
+
+
+def _is_wheel() -> bool:
+    return RESOURCES.is_relative_to(Path(__file__).parents[1])
+
+
+def is_whole(record: Path) -> bool:
+    """Whether a result is there with its predictions. A wheel has no room for all of those, and may lack them."""
+    if _is_wheel() and record.is_relative_to(LEADERBOARDS):
+        return record.exists()
+    return record.exists() and predictions_path(record).exists()
 
 
 def predictions_path(record: Path) -> Path:
@@ -44,8 +67,7 @@ def predictions_path(record: Path) -> Path:
 
 def keep(path: Path, result: KeptResult, detections: Detections, scorer: Scorer) -> KeptResult:
     """Store a result. Its scores are those of the stored predictions, to the last digit."""
-    if len(detections) > MAX_EXACT_DETECTIONS:
-        detections = _rounded(detections)
+    detections = _shortened(detections, scorer, [COARSE, FINE] if isinstance(result, RunResult) else [FINE])
     columns = {
         "video": detections.video,
         "label": detections.label,
@@ -63,34 +85,56 @@ def keep(path: Path, result: KeptResult, detections: Detections, scorer: Scorer)
 
 def write_rescored(path: Path, result: KeptResult, scorer: Scorer) -> KeptResult:
     """Write a record anew, with the scores of the predictions beside it. It keeps its other keys and its warnings."""
-    rescored = result.updated(**rescore(path, scorer).to_json()).with_warnings(*result.warnings)
+    scores = with_evidence(_scored(path, scorer), scorer, result.fold)
+    rescored = result.updated(**scores.to_json()).with_warnings(*result.warnings)
     write_json(path, rescored.to_json(), indent=None)
     return rescored
 
 
 def with_other_protocol(path: Path, result: RunResult, scorer: Scorer) -> RunResult:
     """The record at `path`, which then also holds its predictions' scores under the scorer's protocol."""
-    return result.updated(other_protocols=result.other_protocols | {scorer.protocol.name: rescore(path, scorer)})
+    scores = with_evidence(_scored(path, scorer), scorer, result.fold)
+    return result.updated(other_protocols=result.other_protocols | {scorer.protocol.name: scores})
 
 
-def _rounded(detections: Detections) -> Detections:
-    """To milliseconds and five digits of score: a third of the size, and mAP moves by hundredths of a point."""
+def _shortened(detections: Detections, scorer: Scorer, roundings: list[Rounding]) -> Detections:
+    """Rounded in the first of these ways that hardly moves mAP. Short actions or crowded scores may allow none."""
+    roundings = [rounding for rounding in roundings if len(detections) > rounding.over_detections]
+    if not roundings:
+        return detections
+    exact = scorer.score(detections).result
+    for rounding in roundings:
+        rounded = _rounded(detections, rounding)
+        result = scorer.score(rounded).result
+        shifts = (result.ranking_map - exact.ranking_map, result.average_map - exact.average_map)
+        if max(map(abs, shifts)) <= MAX_ROUNDING_SHIFT:
+            return rounded
+    return detections
+
+
+def _rounded(detections: Detections, rounding: Rounding) -> Detections:
     emitted_s = detections.emitted_s
     if emitted_s is not None:
-        emitted_s = np.floor(1000 * emitted_s) / 1000  # down, so that what met a deadline still does
+        ticks_per_s = 10**rounding.time_decimals
+        ticks = np.floor((ticks_per_s * emitted_s).round(6))  # down, so that what met a deadline still does
+        emitted_s = ticks / ticks_per_s
     return replace(
         detections,
-        start_s=detections.start_s.round(3),
-        end_s=detections.end_s.round(3),
-        score=np.array([float(f"{score:.5g}") for score in detections.score]),
+        start_s=detections.start_s.round(rounding.time_decimals),
+        end_s=detections.end_s.round(rounding.time_decimals),
+        score=np.array([float(f"{score:.{rounding.score_digits}g}") for score in detections.score]),
         emitted_s=emitted_s,
     )
 
 
 def rescore(path: Path, scorer: Scorer) -> Result:
     """The scores of the predictions that lie beside the record at `path`."""
+    return _scored(path, scorer).result
+
+
+def _scored(path: Path, scorer: Scorer) -> Scored[Result]:
     predictions = predictions_path(path)
-    return scorer.score(read_predictions(predictions), predictions).result
+    return scorer.score(read_predictions(predictions), predictions)
 
 
 def read_record(path: Path) -> dict[str, Any]:

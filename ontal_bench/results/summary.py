@@ -26,7 +26,7 @@ def summarize(results: Sequence[KeptResult]) -> Summary:
     first = results[0]
     held_out = _held_out(results)
     warnings = [warning for result in results for warning in result.warnings]
-    return Summary(
+    summary = Summary(
         format_version=first.format_version,
         method=first.method,
         preset=first.preset,
@@ -41,6 +41,7 @@ def summarize(results: Sequence[KeptResult]) -> Summary:
         warnings=list(dict.fromkeys(warnings)),
         folds=list(results),
     )
+    return summary.model_copy(update={"ranking_map": summary.ranking_map})
 
 
 def _held_out(results: Sequence[KeptResult]) -> list[KeptResult]:

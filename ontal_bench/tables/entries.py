@@ -7,13 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ontal_bench.datasets.catalog import dataset_names, find_dataset
 from ontal_bench.errors import UserError
+from ontal_bench.files.segments import Floats
 from ontal_bench.registry.catalog import listings
+from ontal_bench.registry.entries import find_method
+from ontal_bench.results.evidence import evidence_of
 from ontal_bench.results.records import KeptResult, Result, RunResult
 from ontal_bench.results.store import results_in
 from ontal_bench.results.summary import Summary, summarize
+from ontal_bench.tables.effort import tuning_trials
 from ontal_bench.tables.plans import variant_of
+from ontal_bench.tables.uncertainty import Measured
 
 SOURCES = ("results", "submitted")  # the subfolders of a leaderboards folder that hold results
 
@@ -75,6 +82,24 @@ class Entry:
     def ranked(self) -> Summary:
         """Without the development fold, where there are folds."""
         return self.overall.held_out
+
+    @cached_property
+    def measured(self) -> Measured:
+        return Measured.of(self.results)
+
+    @cached_property
+    def curve(self) -> Floats | None:
+        """(points, [deadline in seconds, budgeted mAP]), as a mean over the ranked results, if they all have one."""
+        curves = [evidence.curve for evidence in map(evidence_of, self.ranked.folds) if evidence and evidence.curve]
+        return np.mean(curves, axis=0) if len(curves) == len(self.ranked.folds) else None
+
+    @property
+    def trials(self) -> int | None:
+        """How many trials its method was tuned with. That is known only for today's presets."""
+        first = self.results[0]
+        if self.kind is not Kind.MEASURED:
+            return None
+        return tuning_trials(find_method(first.method), first.preset or "", first.dataset)
 
     @property
     def rank_score(self) -> float:

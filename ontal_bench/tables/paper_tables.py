@@ -1,5 +1,6 @@
 """A table of the paper, with measured values beside the published ones, or a user's table, which has none."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import stdev
 from typing import Any
@@ -7,36 +8,48 @@ from typing import Any
 from ontal_bench.metrics.scores import deadline_key
 from ontal_bench.results.records import RunResult
 from ontal_bench.results.summary import summarize
+from ontal_bench.tables import captions, layouts
 from ontal_bench.tables.definitions import Row
-from ontal_bench.tables.formats import Cell, Table
+from ontal_bench.tables.effort import tuning_trials
+from ontal_bench.tables.formats import Table
+from ontal_bench.tables.layouts import (
+    AVERAGE,
+    INTERVAL_ENDS,
+    PUBLISHED_ONLY,
+    RANKING,
+    RANKING_SD,
+    SEEDS,
+    STALE,
+    STALE_TIMING,
+    STATUS,
+    TRIALS,
+    VERDICT,
+    Cells,
+)
 from ontal_bench.tables.plans import Plan, PlannedRun
 from ontal_bench.tables.published import TIOUS, Published, read_published
-from ontal_bench.tables.yardstick import OTHER_RULES, OTHER_TRUTH, Found, Yardstick
+from ontal_bench.tables.uncertainty import Measured, uncertainty_note, verdicts
+from ontal_bench.tables.yardstick import Found, Yardstick
 
 Timing = dict[str, Any]  # what `speed` reports
 ResultLookup = Callable[[PlannedRun], RunResult | None]
 TimingLookup = Callable[[PlannedRun], Timing | None]
-Cells = dict[str, Cell]  # by column
 PAPER_DATASETS = ("thumos14", "muses")
-STATUS = "measured status"
-AVERAGE = "measured average"
-RANKING = "measured ranking mAP"
-RANKING_SD = "measured ranking SD"
-PUBLISHED_ONLY = "published only"
 
 
 def paper_table(
     plan: Plan, result_of: ResultLookup, timing_of: TimingLookup, published: Sequence[Published] | None = None
 ) -> Table:
-    """A row is shown as measured only when all of its runs are there, and were scored like the other rows'.
+    """A row shows the seeds that have all their folds, if they were scored like the other rows'.
 
-    A stale result or timing marks its row. `published` defaults to the numbers that ship.
+    A missing seed, or a stale result or timing, marks its row. `published` defaults to the numbers that ship.
     """
     paper_rows = _paper_rows(plan, read_published() if published is None else published)
     results_by_row = [_results(runs, result_of) for _, runs in plan.rows]
     yardstick = Yardstick([found for results in results_by_row for found in results])
 
     rows = []
+    measured_rows = []
     machines = set()
     row_notes = []
     for (row, runs), found in zip(plan.rows, results_by_row, strict=True):
@@ -53,26 +66,35 @@ def paper_table(
             row_notes.append(f"{row.name} is scored under the protocol {row.protocol}, unlike the other rows.")
 
         obstacle = _obstacle(row, runs, found) or yardstick.misfit(found)
-        cells |= {AVERAGE: obstacle} if obstacle else _measured_cells(found, paper)
+        if obstacle:
+            cells[AVERAGE] = obstacle
+        else:
+            cells |= _measured_cells(found, runs, paper if _is_papers_setting(plan) else None)
+            measured_rows.append((cells, found))
 
         speed = timing_of(runs[0]) if plan.table.timed and runs else None
         if speed is not None:
             cells |= _timing_cells(speed, plan.table.parameters_of)
             machines.add(describe_machine(speed))
             if speed.get("stale"):
-                cells.setdefault(STATUS, "stale timing")
+                cells.setdefault(STATUS, STALE_TIMING)
         rows.append(cells)
 
-    shown = [result for results in results_by_row if not yardstick.misfit(results) for _, result in results]
+    shown = [result for _, found in measured_rows for _, result in found]
     tious = [f"{tiou:g}" for tiou in sorted({tiou for result in shown for tiou in result.tiou})]
     if plan.table.is_users:
-        headers = _own_headers(rows, tious)
-        caption = _own_caption(shown, machines)
+        headers = layouts.own_headers(rows, tious)
+        printed = layouts.own_layout(rows, headers)
+        notes = [captions.own_caption(shown, machines)]
     else:
-        headers = _paper_headers(plan, rows, tious or TIOUS)
-        caption = _paper_caption(plan, rows, machines)
-    notes = [caption, *_explanations(rows), *row_notes]
-    return Table(_title(plan), headers, [[cells.get(header) for header in headers] for cells in rows], notes)
+        uncertainty = _add_rankings(measured_rows)
+        headers = layouts.paper_headers(rows, tious or TIOUS, plan.table.timed, _is_papers_setting(plan))
+        printed = layouts.paper_layout(rows, tious, plan.table.timed)
+        published_on = _paper_dataset(plan) if paper_rows else None
+        caption = captions.paper_caption(shown, machines, published_on, _is_papers_setting(plan))
+        notes = [caption, captions.describe_effort(rows), uncertainty]
+    notes = list(filter(None, [*notes, *captions.explanations(rows), " ".join(row_notes)]))
+    return Table(_title(plan), headers, [[cells.get(header) for header in headers] for cells in rows], notes, printed)
 
 
 def describe_machine(speed: Timing) -> str:
@@ -82,14 +104,17 @@ def describe_machine(speed: Timing) -> str:
 
 
 def _results(runs: list[PlannedRun], result_of: ResultLookup) -> list[Found]:
-    """Of those runs that have one, under their row's protocol."""
-    found = []
+    """Under their row's protocol, of the seeds that have every fold. Stale seeds count only if all are stale."""
+    by_seed = defaultdict(list)
     for run in runs:
         record = result_of(run)
         result = None if record is None else record.under(run.protocol)
         if result is not None:
-            found.append(Found(run, result))
-    return found
+            by_seed[run.seed].append(Found(run, result))
+    folds = {run.fold for run in runs}
+    whole_seeds = [found for found in by_seed.values() if len(found) == len(folds)]
+    current_seeds = [found for found in whole_seeds if all(one.is_current for one in found)]
+    return [one for found in current_seeds or whole_seeds for one in found]
 
 
 def _obstacle(row: Row, runs: list[PlannedRun], found: list[Found]) -> str | None:
@@ -98,7 +123,7 @@ def _obstacle(row: Row, runs: list[PlannedRun], found: list[Found]) -> str | Non
         return PUBLISHED_ONLY
     if not runs:
         return "does not apply"
-    if len(found) < len(runs):
+    if not found:
         return "not measured"
     return None
 
@@ -127,7 +152,7 @@ def _published_cells(paper: Published) -> Cells:
     return cells
 
 
-def _measured_cells(found: list[Found], paper: Published | None) -> Cells:
+def _measured_cells(found: list[Found], runs: list[PlannedRun], paper: Published | None) -> Cells:
     results = [one.result for one in found]
     summary = summarize(results)
     cells: Cells = {f"measured {tiou:g}": value for tiou, value in zip(summary.tiou, summary.map, strict=True)}
@@ -142,12 +167,37 @@ def _measured_cells(found: list[Found], paper: Published | None) -> Cells:
     if summary.budgeted_map_within is not None:
         cells["measured budgeted within deadline"] = summary.budgeted_map_within[deadline]
 
-    is_standard = all(result.protocol.standard_ground_truth for result in results)
+    cells[SEEDS] = len({run.seed for run, _ in found})
     if not all(one.is_current for one in found):
-        cells[STATUS] = "stale"
-    elif is_standard and paper is not None and paper.average is not None:
+        return cells | {STATUS: STALE}
+    if len(found) < len(runs):
+        cells[STATUS] = f"{cells[SEEDS]} of {len({run.seed for run in runs})} seeds"
+    cells[TRIALS] = tuning_trials(runs[0].variant.entry, runs[0].variant.preset, runs[0].dataset.name)
+    is_standard = all(result.protocol.standard_ground_truth for result in results)
+    if is_standard and paper is not None and paper.average is not None:
         cells["difference"] = summary.average_map - paper.average
     return cells
+
+
+def _add_rankings(rows: list[tuple[Cells, list[Found]]]) -> str:
+    """Give each row its ranking score as the leaderboards have it, with its interval. Returns how to read them.
+
+    Online and offline rows each have a leader. Stale rows, and those with a protocol of their own, do not compete.
+    """
+    measured = []
+    rivals: dict[bool, list[tuple[Cells, Measured]]] = defaultdict(list)  # by being online
+    for cells, found in rows:
+        row = Measured.of([result for _, result in found])
+        measured.append(row)
+        cells[RANKING] = row.score.value
+        cells.update(zip(INTERVAL_ENDS, row.score.interval() or (), strict=False))
+        if cells.get(STATUS) != STALE and found[0].run.protocol is None:
+            rivals[found[0].result.is_online].append((cells, row))
+    for group in rivals.values():
+        if len(group) > 1:
+            for (cells, _), verdict in zip(group, verdicts([row for _, row in group]), strict=True):
+                cells[VERDICT] = verdict
+    return uncertainty_note(measured)
 
 
 def _timing_cells(speed: Timing, modules: list[str] | None) -> Cells:
@@ -157,27 +207,6 @@ def _timing_cells(speed: Timing, modules: list[str] | None) -> Cells:
         "measured ms": f"{speed['live_step_ms']['median']:.2f}",
         "measured parameters (M)": f"{parameters / 1e6:.3g}",
     }
-
-
-def _own_headers(rows: list[Cells], tious: Sequence[str]) -> list[str]:
-    """Only the columns that have a value."""
-    headers = ["Row", STATUS, *(f"measured {tiou}" for tiou in tious), AVERAGE, "measured SD", RANKING, RANKING_SD]
-    headers += ["measured ms", "measured parameters (M)"]
-    return [header for header in headers if any(header in cells for cells in rows)]
-
-
-def _paper_headers(plan: Plan, rows: list[Cells], tious: Sequence[str]) -> list[str]:
-    costs = ["ms", "parameters (M)"] if plan.table.timed else []
-    headers = ["Row"]
-    headers += [f"published {column}" for column in (*TIOUS, "average", *costs)]
-    if any(STATUS in cells for cells in rows):
-        headers.append(STATUS)
-    headers += [f"measured {column}" for column in (*tious, "average", "SD")]
-    headers += ["measured within deadline", "measured budgeted within deadline"]
-    if _is_papers_setting(plan):
-        headers.append("difference")
-    headers += [f"measured {column}" for column in costs]
-    return headers
 
 
 def _title(plan: Plan) -> str:
@@ -194,48 +223,3 @@ def _title(plan: Plan) -> str:
         return title
     number = "Figure 4" if plan.table.name == "fig4" else f"Table {plan.table.name}"
     return f"{number}. {title}"
-
-
-def _own_caption(results: list[RunResult], machines: set[str]) -> str:
-    sentences = ["Values are mAP in percent, at each tIoU threshold and on average."]
-    deadlines_s = sorted({result.protocol.ranking_deadline_s for result in results if result.is_online})
-    if deadlines_s:
-        within = " or ".join(f"{deadline_s:g}" for deadline_s in deadlines_s)
-        sentences.append(f"Ranking mAP is budgeted mAP within {within} s.")
-    if not all(result.is_online for result in results):
-        sentences.append("For an offline method, ranking mAP is budgeted mAP without a deadline.")
-    sentences.append("SD is over the folds or seeds of a row.")
-    if machines:
-        sentences.append(f"Times are live steps without a backbone ({'; '.join(sorted(machines))}).")
-    return " ".join(sentences)
-
-
-def _paper_caption(plan: Plan, rows: list[Cells], machines: set[str]) -> str:
-    sentences = [
-        f"Published values are mAP on the paper's {_paper_dataset(plan)} features.",
-        "SD is over the folds or seeds of a row.",
-    ]
-    if not _is_papers_setting(plan):
-        sentences.append(
-            "The measured ones use other data or another preset, so compare the order of rows, not the values."
-        )
-    if any(cells[AVERAGE] == PUBLISHED_ONLY for cells in rows):
-        sentences.append(
-            "A row marked published only has no implementation here; its prediction file can be added to a leaderboard."
-        )
-    if machines:
-        sentences.append(
-            f"Measured times are live steps without a backbone ({'; '.join(sorted(machines))}); "
-            "the published ones appear to include a backbone."
-        )
-    return " ".join(sentences)
-
-
-def _explanations(rows: list[Cells]) -> list[str]:
-    """Of the marks that these rows have."""
-    notes = []
-    if any(STATUS in cells for cells in rows):
-        notes.append("A stale row was measured before its method or preset changed. Today's code gives other numbers.")
-    if any(cells[AVERAGE] in (OTHER_RULES, OTHER_TRUTH) for cells in rows):
-        notes.append("A row that was scored under another protocol or ground truth than the rest shows no values.")
-    return notes

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,9 @@ from ontal_bench.storage import RESOURCES, digest, flatten
 from ontal_bench.tables.definitions import Row, Scope, TableDefinition, read_table
 
 FOLDER = RESOURCES / "protocols" / "tables"
-# Plain MATR is the row that every ablation is read against, so there it has several seeds in every table.
+FLAGSHIP = "thumos14-captions"
+# Plain MATR is the row that every ablation is read against, so on the flagship it has several seeds in every table.
 BASE_METHOD = "matr"
-ABLATION_DATASET = "thumos14-actionness"
 BASE_SEEDS = 3
 MAX_NAME_LENGTH = 255  # of a folder, on most file systems
 UNFIT_FOR_A_FOLDER = re.compile(r"[^\w+=.,-]", re.ASCII)
@@ -77,6 +77,11 @@ class PlannedRun:
         fold = "" if self.fold is None else f"fold-{self.fold}-"
         return Path(self.dataset.name, self.variant.preset, self.variant.name, f"{fold}seed-{self.seed}.json")
 
+    @property
+    def unchanged(self) -> "PlannedRun":
+        """The same run of the plain preset. It is this very run if the preset fits what the changes state."""
+        return replace(self, variant=variant_of(self.variant.entry.name, self.variant.preset, self.dataset.name, {}))
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -127,7 +132,7 @@ def _plan_on(table: TableDefinition, dataset: str, preset: str | None, fold: int
         if row.method is None or (row.only_on is not None and definition.name not in row.only_on):
             return []
         variant = variant_of(row.method, preset, definition.name, row.changes)
-        is_base_row = variant.name == BASE_METHOD and dataset == ABLATION_DATASET and not table.is_users
+        is_base_row = variant.name == BASE_METHOD and dataset == FLAGSHIP and not table.is_users
         seeds = BASE_SEEDS if is_base_row else scope.seeds or table.seeds
         protocol = None if row.protocol == definition.protocol else row.protocol
         return [PlannedRun(variant, definition, number, seed, protocol) for number in folds for seed in range(seeds)]
@@ -147,10 +152,10 @@ def variant_of(method: str, preset: str, dataset: str, changes: Mapping[str, Any
 
 def _preset(entry: Entry, preset: str, dataset: str) -> Preset:
     """Tables read the same presets hundreds of times, so one is read again only after an edit to some preset."""
-    files = entry.preset_folder.parent.rglob("*.yaml") if entry.preset_folder else ()
-    return _read_preset(entry, preset, dataset, max((file.stat().st_mtime_ns for file in files), default=0))
+    files = list(entry.preset_folder.parent.rglob("*.yaml")) if entry.preset_folder else []
+    return _read_preset(entry, preset, dataset, hash(tuple(file.stat().st_mtime_ns for file in files)))
 
 
 @cache
-def _read_preset(entry: Entry, preset: str, dataset: str, edited_ns: int) -> Preset:
+def _read_preset(entry: Entry, preset: str, dataset: str, files_hash: int) -> Preset:
     return entry.preset(preset, dataset)

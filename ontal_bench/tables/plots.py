@@ -1,26 +1,44 @@
-"""Accuracy against delay and against cost."""
+"""Accuracy against delay, against cost and against the deadline."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
-import matplotlib
-from matplotlib.figure import Figure
+import numpy as np
 
 from ontal_bench.tables.entries import Entry, Kind
+from ontal_bench.tables.overall import RANKED_DATASETS, Contender
 from ontal_bench.tables.rankings import ranking_name
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 MARKERS = "osD^v"
+BEST_OFFLINE = "best offline"
 COLORS = 10  # in matplotlib's cycle
 # The same numbers give the same file, and names stay text.
 SVG_SETTINGS: dict[Any, Any] = {"svg.hashsalt": "", "svg.fonttype": "none", "text.parse_math": False}
 
 
+@contextmanager
+def _svg(path: Path, size_inches: tuple[float, float]) -> Iterator["Figure"]:
+    """A figure that is written to `path` when the block ends."""
+    import matplotlib  # only now, since checking the pages draws nothing
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context(SVG_SETTINGS):
+        figure = Figure(figsize=size_inches, layout="constrained")
+        yield figure
+        figure.savefig(path, format="svg", metadata={"Date": None})
+
+
 def plot_trade_offs(entries: Sequence[Entry], dataset: str, path: Path) -> None:
     """Write an SVG of online entries that share a basis. Stale ones are hollow, and named so."""
-    with matplotlib.rc_context(SVG_SETTINGS):
-        figure = Figure(figsize=(10, 3.8), layout="constrained")
+    with _svg(path, (10, max(3.8, 0.6 + 0.23 * len(entries)))) as figure:  # the legend has a line for each
         by_delay, by_cost = figure.subplots(1, 2, sharey=True)
         for index, entry in enumerate(sorted(entries, key=lambda entry: entry.name)):
             is_stale = entry.kind is Kind.STALE
@@ -40,7 +58,53 @@ def plot_trade_offs(entries: Sequence[Entry], dataset: str, path: Path) -> None:
             axes.grid(alpha=0.3)
         figure.suptitle(f"{dataset}, measured")
         figure.legend(loc="outside right center", frameon=False)
-        figure.savefig(path, format="svg", metadata={"Date": None})
+
+
+def plot_deadlines(everyone: Sequence[Contender], path: Path) -> None:
+    """Write an SVG with a panel for the mean over the ranked datasets, and one for each of them."""
+    online_methods = sorted(one.method for one in everyone if one.online)
+    panels = {"Overall": RANKED_DATASETS} | {dataset: (dataset,) for dataset in RANKED_DATASETS}
+    with _svg(path, (10, 7.4)) as figure:
+        lines: dict[str, Any] = {}
+        for axes, (title, datasets) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):
+            present = [one for one in everyone if all(dataset in one.entries for dataset in datasets)]
+            lines |= _draw_deadlines(axes, present, datasets, online_methods)
+            axes.set_title(title)
+        figure.supylabel("Budgeted mAP, measured", fontsize="medium")
+        labels = [label for label in (*online_methods, BEST_OFFLINE) if label in lines]
+        placing: dict[str, Any] = {"loc": "outside lower center", "ncols": 6, "frameon": False}
+        figure.legend([lines[label] for label in labels], labels, **placing)
+
+
+def _draw_deadlines(
+    axes: "Axes", present: list[Contender], datasets: Sequence[str], online_methods: list[str]
+) -> dict[str, Any]:
+    """Each online method's mean curve over `datasets`, and the best offline score. Returns the lines by label."""
+    lines = {}
+    offline_scores = []
+    for one in present:
+        entries = [one.entries[dataset] for dataset in datasets]
+        curves = [entry.curve for entry in entries if entry.curve is not None]
+        if not one.online:
+            offline_scores.append(fmean(entry.rank_score for entry in entries))
+        elif len(curves) == len(entries):
+            deadlines_s, scores = np.mean(curves, axis=0).T
+            [lines[one.method]] = axes.plot(deadlines_s, scores, **_line_style(online_methods.index(one.method)))
+    if offline_scores:
+        lines[BEST_OFFLINE] = axes.axhline(max(offline_scores), color="black", linestyle="--", linewidth=1.1)
+    if lines:
+        axes.set_xlabel("Deadline (s)")
+        axes.grid(alpha=0.3)
+    else:
+        axes.text(0.5, 0.5, "Not yet measured", ha="center", color="gray", transform=axes.transAxes)
+        axes.set(xticks=[], yticks=[])
+    return lines
+
+
+def _line_style(index: int) -> dict[str, Any]:
+    point = _style(index, hollow=False)
+    dashes = "-" if index < COLORS else ":"
+    return {"color": point["edgecolors"], "marker": point["marker"], "linestyle": dashes, "markersize": 3.5}
 
 
 def _style(index: int, hollow: bool) -> dict[str, Any]:

@@ -2,14 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import product
 from statistics import stdev
 
 from ontal_bench.results.records import Submission
 from ontal_bench.storage import digest
+from ontal_bench.tables.effort import TRIALS, tuning_note
 from ontal_bench.tables.entries import Basis, Entry, Kind
 from ontal_bench.tables.formats import Cell, Table
 from ontal_bench.tables.published import TIOUS, Published
+from ontal_bench.tables.uncertainty import AGAINST_LEADER, INTERVAL, uncertainty_note, verdicts
 
+DETAILS = "More scores, and cost."  # begins the title of a ranking's second table
 KIND_NOTES = {
     Kind.STALE: (
         "These rows are stale: the method or its preset has changed since, so today's code gives other numbers. "
@@ -27,19 +31,30 @@ def bases_in_order(entries: Sequence[Entry]) -> list[Basis]:
 
 
 def ranking_tables(entries: Sequence[Entry]) -> list[Table]:
-    """One table for each basis, each kind of row, and online or offline. `entries` are best first."""
+    """For each basis, each kind of row, and online or offline: a ranking, and after all of those, its details.
+
+    `entries` are best first.
+    """
     groups = defaultdict(list)
     for entry in entries:
         groups[entry.basis, entry.kind, entry.online].append(entry)
     bases = bases_in_order(entries)
 
-    tables = []
-    for basis in bases:
-        for kind in Kind:
-            for online in (True, False):
-                if (basis, kind, online) in groups:
-                    tables.append(_ranking_table(groups[basis, kind, online], name_basis=len(bases) > 1))
-    return tables
+    rankings = []
+    details = []
+    for key in product(bases, Kind, (True, False)):
+        if key in groups:
+            title = _title(groups[key][0], name_basis=len(bases) > 1)
+            rankings.append(_ranking_table(groups[key], title, name_basis=len(bases) > 1))
+            details.append(_details_table(groups[key], title))
+    return rankings + details
+
+
+def current_entries(entries: Sequence[Entry]) -> list[Entry]:
+    """Those that were measured with today's presets, on the main basis."""
+    measured = [entry for entry in entries if entry.kind is Kind.MEASURED and entry.overall.has_budget]
+    main_basis = bases_in_order(measured)[:1]
+    return [entry for entry in measured if entry.basis in main_basis]
 
 
 def ranking_name(entry: Entry) -> str:
@@ -48,13 +63,26 @@ def ranking_name(entry: Entry) -> str:
     return f"{name} within {entry.basis.rules.ranking_deadline_s:g} s" if entry.online else name
 
 
-def _ranking_table(entries: list[Entry], name_basis: bool) -> Table:
-    first = entries[0]
-    rules = first.basis.rules
-    title = f"{first.kind.value}, {'online' if first.online else 'offline'}"
-    if name_basis or not first.overall.has_budget:
-        title += f" (protocol {rules.protocol} v{rules.version}, ground truth {digest(first.basis.ground_truth)[:8]})"
+def shortest_deadline(entry: Entry) -> dict[str, float]:
+    """The budgeted mAP within it, under its column's name. Empty if none is shorter than the ranking deadline."""
+    scores = entry.ranked.budgeted_map_within or {}
+    shortest = min(scores, key=float, default=None)
+    if shortest is None or float(shortest) >= entry.basis.rules.ranking_deadline_s:
+        return {}
+    return {f"Within {shortest} s": scores[shortest]}
 
+
+def _title(entry: Entry, name_basis: bool) -> str:
+    rules = entry.basis.rules
+    title = f"{entry.kind.value}, {'online' if entry.online else 'offline'}"
+    if name_basis or not entry.overall.has_budget:
+        title += f" (protocol {rules.protocol} v{rules.version}, ground truth {digest(entry.basis.ground_truth)[:8]})"
+    return title
+
+
+def _ranking_table(entries: list[Entry], title: str, name_basis: bool) -> Table:
+    first = entries[0]
+    measured = [entry.measured for entry in entries]
     notes = []
     if first.kind in KIND_NOTES:
         notes.append(KIND_NOTES[first.kind])
@@ -63,42 +91,53 @@ def _ranking_table(entries: list[Entry], name_basis: bool) -> Table:
     if not first.overall.has_budget:
         notes.append("This protocol version had no budget. To update these rows: ontal-bench leaderboard --rescore")
     if first.overall.without_fold_1:
-        notes.append(
-            "Values leave out fold 1, on which presets are tuned, unless marked. "
-            "SD is that of the ranking score over those folds."
+        notes.append("Values leave out fold 1, on which presets are tuned.")
+    notes += [tuning_note(entry.trials for entry in entries), uncertainty_note(measured)]
+
+    rows: list[dict[str, Cell]] = []
+    for entry, verdict in zip(entries, verdicts(measured), strict=True):
+        result = entry.results[0]
+        rows.append(
+            {
+                "Method": entry.name,
+                ranking_name(entry): entry.rank_score,
+                INTERVAL: entry.measured.score.interval_text(),
+                AGAINST_LEADER: verdict if len(entries) > 1 else None,
+                **shortest_deadline(entry),
+                "mAP": entry.ranked.average_map,
+                "Seeds": None if entry.first_run is None else entry.measured.seeds,
+                TRIALS: entry.trials,
+                "Source": result.source if isinstance(result, Submission) else None,
+            }
         )
-    else:
-        notes.append("SD is that of the ranking score over seeds, for rows that have several.")
-
-    rows = [_cells(entry) for entry in entries]
-    headers = [header for header in rows[0] if any(row[header] is not None for row in rows)]
-    return Table(title, headers, [[row[header] for header in headers] for row in rows], notes)
+    return Table.of_filled_columns(title, rows, notes)
 
 
-def _cells(entry: Entry) -> dict[str, Cell]:
-    """By column. A column that is empty in every row is left out later."""
-    scores = entry.ranked
-    ranked_runs = [result.ranking_map for result in entry.results if result.fold != 1]
-    cells: dict[str, Cell] = {
-        "Method": entry.name,
-        ranking_name(entry): entry.rank_score,
-        "SD": stdev(ranked_runs) if len(ranked_runs) > 1 else None,
-        "mAP": scores.average_map,
-    }
+def _details_table(entries: list[Entry], title: str) -> Table:
+    rows = list(map(_detail_cells, entries))
+    notes = []
+    if entries[0].overall.without_fold_1:
+        notes.append("Values leave out fold 1 unless marked. SD is that of the ranking score over the other folds.")
+    elif any(row["SD"] is not None for row in rows):
+        notes.append("SD is that of the ranking score over seeds.")
+    return Table.of_filled_columns(f"{DETAILS} {title}", rows, notes)
+
+
+def _detail_cells(entry: Entry) -> dict[str, Cell]:
+    ranked_runs = [result.ranking_map for result in entry.ranked.folds]
+    cells: dict[str, Cell] = {"Method": entry.name, "SD": stdev(ranked_runs) if len(ranked_runs) > 1 else None}
     if entry.overall.without_fold_1:
-        cells[f"{ranking_name(entry)}, all folds"] = entry.overall.ranking_map
+        cells["Ranking mAP, all folds"] = entry.overall.ranking_map
         cells["mAP, all folds"] = entry.overall.average_map
 
-    first = entry.results[0]
     run = entry.first_run
     gflop = None if run is None else run.gflop_per_step
     return cells | {
-        "Delay (s)": scores.mean_delay_s,
-        "F1": scores.f1,
-        "Detections per instance": scores.detections_per_instance,
+        "Delay (s)": entry.ranked.mean_delay_s,
+        "F1": entry.ranked.f1,
+        "Detections per instance": entry.ranked.detections_per_instance,
         "Parameters": None if run is None else run.parameters,
         "MFLOP per step": None if gflop is None else f"{1000 * gflop:.3g}",
-        "Source": first.source if isinstance(first, Submission) else None,
     }
 
 

@@ -89,7 +89,8 @@ class Reproduction:
 
     def pending(self, plans: Sequence[Plan]) -> list[list[Work]]:
         """The unfinished runs, grouped by the weights that they share."""
-        distinct = {run.record: run for plan in plans for _, runs in plan.rows for run in runs}
+        planned = [self._plain_if_equal(run) for plan in plans for _, runs in plan.rows for run in runs]
+        distinct = {run.record: run for run in planned}
         groups: dict[Path, list[Work]] = {}
         for run in distinct.values():
             if self._find(run) is not None:
@@ -101,6 +102,16 @@ class Reproduction:
                 continue
             groups.setdefault(job.folder.path, []).append(Work(run, job, self.results / run.record, self.device))
         return list(groups.values())
+
+    def _plain_if_equal(self, run: PlannedRun) -> PlannedRun:
+        """A row whose changes only state what the preset fits to this data shares the plain preset's result."""
+        if not run.variant.changes:
+            return run
+        plain = run.unchanged
+        try:
+            return plain if self._job(run).config == self._job(plain).config else run
+        except UserError:  # it is reported when the run's job is made
+            return run
 
     def carry_out(self, groups: list[list[Work]], workers: int = 1, slurm: dict[str, Any] | None = None) -> None:
         with redirect_stdout(sys.stderr):  # submitit logs to standard output, which is kept for the tables

@@ -1,5 +1,12 @@
 title: Comparison of methods
-measured_on: {thumos14-captions: {}, thumos14-actionness: {}, 50salads: {}, gtea: {}}
+measured_on:
+  thumos14-captions: {seeds: 3}
+  multithumos-captions: {}
+  50salads: {}
+  gtea: {}
+  hapt: {}
+  thumos14-actionness: {}
+  demo: {}
 rows:
   - {name: "G-TAD (offline)", method: g-tad}
   - {name: "ContextLoc (offline)", method: contextloc}

@@ -1,5 +1,5 @@
 title: Ablation of the modules
-measured_on: {thumos14-actionness: {seeds: 3}, 50salads: {fold: 2}}
+measured_on: {thumos14-captions: {seeds: 3}}
 rows:
   - {name: "MATR", method: matr}
   - {name: "w/o flag token", method: matr-no-flag}

@@ -1,5 +1,5 @@
 title: Size of the memory
-measured_on: {thumos14-actionness: {}, 50salads: {fold: 2, rows: [w/o memory, memory 3]}}
+measured_on: {thumos14-captions: {seeds: 3}}
 rows:
   - {name: "w/o memory", method: matr-no-memory}
   - {name: "memory 1", method: matr, changes: {model.memory_segments: 1}}

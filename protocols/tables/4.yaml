@@ -1,5 +1,5 @@
 title: Memory modules
-measured_on: {thumos14-actionness: {seeds: 3}}
+measured_on: {thumos14-captions: {seeds: 3}}
 timed: true
 parameters_of: [network.encoder, network.memory_module]
 rows:

@@ -1,5 +1,5 @@
 title: Prediction heads
-measured_on: {thumos14-actionness: {}}
+measured_on: {thumos14-captions: {}}
 rows:
   - {name: "start Reg; end Reg", method: matr, changes: {model.start_regions: false}}
   - {name: "start Reg+Cls; end Reg", method: matr}

@@ -1,5 +1,5 @@
 title: Compression of the memory
-measured_on: {thumos14-actionness: {}}
+measured_on: {thumos14-captions: {}}
 rows:
   - {name: "no compression", method: matr}
   - {name: "compression 2", method: matr, changes: {model.compression: 2}}

@@ -1,5 +1,5 @@
 title: Inference time
-measured_on: {thumos14-actionness: {}}
+measured_on: {thumos14-captions: {}}
 timed: true
 rows:
   - {name: "OAT-OSN; segment 64", method: oat-osn, changes: {model.window_steps: 64, model.anchor_steps: [4, 8, 16, 32, 48, 64]}}

@@ -1,5 +1,5 @@
 title: NMS threshold
-measured_on: {thumos14-actionness: {seeds: 3}}
+measured_on: {thumos14-captions: {}}
 rows:
   - {name: "NMS 0.1", method: matr, changes: {decoding.nms_iou: 0.1}}
   - {name: "NMS 0.2", method: matr, changes: {decoding.nms_iou: 0.2}}

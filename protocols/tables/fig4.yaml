@@ -1,5 +1,5 @@
 title: Segment size
-measured_on: {thumos14-actionness: {}}
+measured_on: {thumos14-captions: {}}
 rows:
   - {name: "MATR; segment 8", method: matr, changes: {model.segment_steps: 8}}
   - {name: "MATR; segment 16", method: matr, changes: {model.segment_steps: 16}}

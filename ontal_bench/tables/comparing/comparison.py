@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ontal_bench.errors import UserError
-from ontal_bench.experiments.finished import settings_of
 from ontal_bench.files.predictions import read_predictions
 from ontal_bench.files.segments import Floats, is_in
 from ontal_bench.metrics.deadline_curve import budgeted_curve, deadline_grid
@@ -31,6 +30,7 @@ from ontal_bench.tables.comparing.presentation import (
     plot_curves,
 )
 from ontal_bench.tables.comparing.rows import Row, folder_rows, leaderboard_row, row_names
+from ontal_bench.tables.uncertainty import training_of
 
 MAX_ROWS = 200
 DRAWS = 1000
@@ -202,9 +202,4 @@ def _share_weights(row: Row, base: Row) -> bool:
         return False
     if row.seeds != base.seeds or row.source_code != base.source_code:
         return False
-    return _training_of(ours) == _training_of(theirs)
-
-
-def _training_of(result: RunResult) -> list[Any]:
-    settings = {key: value for key, value in settings_of(result).items() if not key.startswith("decoding.")}
-    return [settings, result.data.train_hash, result.checkpoint_hash]
+    return training_of(ours) == training_of(theirs)

@@ -34,7 +34,7 @@ NAMES_WITH_A_NUMBER = {
 COUNTED = ("f1", "precision", "recall", "detections_per_instance")
 DELAY_PERCENTILES = {"mean_delay_s": None, "median_delay_s": 50, "p95_delay_s": 95}
 NO_SCORES = {"config", "fitted", "protocol", "data", "counts", "fold", "seed", "revision", "format_version"}
-NO_SCORES |= {"max_videos", "training", "streaming"}
+NO_SCORES |= {"max_videos", "training", "streaming", "evidence", RANKING}
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def leaderboard_row(name: str, dataset: str, preset: str | None, leaderboards: P
     `PRESET/` may come first. Otherwise, of several presets `preset` is taken.
     """
     results = leaderboards / "results" / dataset
-    folders = [folder for folder in sorted(results.glob("*/*")) if any(folder.glob("*.json.xz"))]
+    folders = [folder for folder in sorted(results.glob("*/*")) if any(folder.glob("*seed-*.json"))]
     named = [folder for folder in folders if name in (folder.name, f"{folder.parent.name}/{folder.name}")]
     named = [folder for folder in named if folder.parent.name == preset] or named
     if len(named) > 1:
@@ -141,6 +141,11 @@ def _kept_row(kept: list[tuple[Path, KeptResult]]) -> Row:
     if not kept:
         raise UserError("A leaderboard's folder has predictions without their results. Add them again.")
     folder = kept[0][0].parent
+    if not all(store.predictions_path(path).exists() for path, _ in kept):
+        raise UserError(
+            f"{folder} lacks the predictions of its results. An installed copy has no room for them all. "
+            "Run this in a clone of ontal-bench, or name a clone's folder with --leaderboards."
+        )
     runs = [result for _, result in kept if isinstance(result, RunResult)]
     if len({result.config_hash for result in runs}) > 1:
         raise UserError(
