@@ -173,7 +173,7 @@ class Pyramid(nn.Module):
     def level_by_level(self, features: Tensor, grid: Grid) -> Iterator[Rows]:
         """The same points, for a long video. Each level is overwritten by the next, so read it before going on."""
         video = LongTokens(features, grid.padded_steps, self.stem, STEM_REACH_STEPS, self.width)
-        blocks_of_levels = [self.full_rate_blocks, *([block] for block in self.halving_blocks)]
+        blocks_of_levels = [list(self.full_rate_blocks), *([block] for block in self.halving_blocks)]
         for level, blocks in enumerate(blocks_of_levels):
             for block in blocks:
                 cast(Block, block).in_pieces(video)
