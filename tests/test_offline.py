@@ -58,6 +58,7 @@ def test_soft_nms_follows_its_definition(seed, limit, block):
             row[3] *= math.exp(-(iou**2) / 0.5)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(soft_nms, "BLOCK", block)
+        patch.setattr(soft_nms, "PART", 2 * block)
         np.testing.assert_allclose(soft_nms.soft_nms(proposals, 0.5, 0.05, limit), expected, rtol=1e-9)
 
 
