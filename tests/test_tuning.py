@@ -8,10 +8,15 @@ from pathlib import Path
 import pytest
 
 from ontal_bench import Instance, Method, Stream, UserError, leaderboard, register, reproduce, run, tune
+from ontal_bench.datasets.catalog import find_dataset
+from ontal_bench.datasets.splits import load_split
 from ontal_bench.experiments import trials
 from ontal_bench.experiments.adopting import table_path
+from ontal_bench.experiments.fitting import untrained_model
+from ontal_bench.experiments.network_cache import NetworkCache
 from ontal_bench.experiments.proposals import Proposer
 from ontal_bench.experiments.trials import Trial, best_of
+from ontal_bench.harness.detection import detect
 from ontal_bench.methods.settings import MethodConfig, Settings
 from ontal_bench.registry import catalog
 from ontal_bench.registry.catalog import listings
@@ -89,12 +94,29 @@ def test_a_longer_search_goes_on_from_a_shorter_one(guess, own_dataset, capsys):
 
 def test_each_decoding_is_streamed_once_and_never_the_presets_own(guess, own_dataset, monkeypatch):
     ends = []
-    detect = trials.detect
     monkeypatch.setattr(
         trials, "detect", lambda model, videos: ends.append(model.method.config.decoding.end) or detect(model, videos)
     )
     assert tune("guess", own_dataset, "tuned", trials=1) == tune("guess", own_dataset, "tuned", trials=1)
     assert ends == [20]
+
+
+@pytest.mark.parametrize("method", ["oat-osn", "hat", "simon", "testra", "mat", "cmert"])
+def test_cached_network_outputs_change_no_detection(method, own_dataset):
+    entry = find_method(method)
+    split = load_split(find_dataset(own_dataset))
+    preset = entry.preset("small", "")
+    decoding = {key: one.choices for key, one in search_space(entry).items() if key.startswith("decoding.")}
+    cache = NetworkCache()
+    found = []
+    for place in (-1, 0):
+        config = preset.changed({key: choices[place] for key, choices in decoding.items()}).config
+        model = untrained_model(entry, config, split, seed=0).eval()
+        plain = list(detect(model, split.test[:1]).rows())
+        cache.serve(model)
+        assert list(detect(model, split.test[:1]).rows()) == plain
+        found += plain
+    assert found
 
 
 def test_an_adopted_winner_is_the_preset_and_the_search_still_starts_untuned(guess, cli, own_dataset):
@@ -210,8 +232,8 @@ def test_methods_try_the_same_shared_values_and_the_oat_methods_the_same_trainin
 @pytest.mark.parametrize("method", [listing.name for listing in listings()])
 def test_every_search_space_is_valid_and_has_the_shared_ranges(method):
     entry = find_method(method)
-    space = search_space(entry, "gtea")
-    preset = entry.untuned_preset("small", "gtea")
+    space = search_space(entry, "thumos14-captions")
+    preset = entry.untuned_preset("small", "thumos14-captions")
     assert space.items() > SHARED_RANGES.items()
     assert SIZES not in space or len(space[SIZES].choices) <= 7  # so that the first round tries each
     for key, one in space.items():

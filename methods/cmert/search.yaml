@@ -1,1 +1,6 @@
 _base_: ../oad-threshold/search.yaml
+sizes:  # each trains within the cap of docs/tuning.md
+  - {}
+  - {model.width: 96, model.feedforward_width: 192, training.updates: 2800}
+  - {model.width: 128, model.feedforward_width: 256, model.dropout: 0.1, training.updates: 2600}
+  - {training.updates: 7500}

@@ -1,3 +1,10 @@
+sizes:  # each trains within the cap of docs/tuning.md
+  - {}
+  - {proposals.curves.width: 48, model.graph_width: 96, training.updates: 2500,
+     proposals.curves.training.updates: 3300}
+  - {proposals.curves.width: 96, model.graph_width: 192, training.updates: 3000,
+     proposals.curves.training.updates: 4000}
+  - {training.updates: 6100, proposals.curves.training.updates: 8100}
 model:
   class_dropout: [0.2, 0.5]
 sampling:

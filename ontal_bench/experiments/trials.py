@@ -9,6 +9,7 @@ from typing import Any
 
 from ontal_bench.errors import UserError
 from ontal_bench.experiments.job import Job, in_default_folder
+from ontal_bench.experiments.network_cache import NetworkCache
 from ontal_bench.experiments.scoring import scorer_of
 from ontal_bench.experiments.weights import Checkpoint, read_checkpoint
 from ontal_bench.experiments.workers import cause_of
@@ -89,6 +90,7 @@ class _Decodings:
         self._known = read_json(self._path) if self._path.exists() else {}  # by result key
         self._known[job.result_key] = _scores_of(result)
         self._scorer = scorer_of(job.split)
+        self._network_cache = NetworkCache()
 
     @cached_property
     def _checkpoint(self) -> Checkpoint:
@@ -99,6 +101,7 @@ class _Decodings:
         if job.result_key not in self._known:
             checkpoint = replace(self._checkpoint, config=job.config)
             model = checkpoint.build(job.recipe.device, choose_dtype(job.recipe.precision))
+            self._network_cache.serve(model)
             result = self._scorer.score(detect(model, job.split.test)).result
             self._known[job.result_key] = _scores_of(result)
             write_json(self._path, self._known)
