@@ -13,7 +13,7 @@ from torch import nn
 
 from ontal_bench.errors import UserError, unknown
 
-PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}
 SMALLER = "Choose smaller values with --set, such as a narrower model, shorter windows or a smaller batch."
 # How torch and NumPy say that an array cannot be had. On a CPU they have no exception type for it.
 ALLOCATION_FAILURE = re.compile(r"can't allocate memory|out of memory|size calculation overflowed|array is too big")
@@ -36,6 +36,17 @@ def choose_dtype(precision: str) -> torch.dtype:
     if precision not in PRECISIONS:
         raise unknown("precision", precision, PRECISIONS)
     return PRECISIONS[precision]
+
+
+def check_precision(precision: str, device: torch.device) -> None:
+    choose_dtype(precision)
+    if precision == "int8" and device.type != "cpu":
+        raise UserError("--precision int8 is for the CPU. On a GPU use --precision bf16, or else add --device cpu.")
+
+
+def training_precision(precision: str) -> str:
+    """int8 rounds weights that were trained in fp32."""
+    return "fp32" if precision == "int8" else precision
 
 
 def describe_hardware(device: torch.device) -> dict[str, Any]:

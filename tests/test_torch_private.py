@@ -20,6 +20,28 @@ def test_torch_still_has_the_onednn_product():
     torch.testing.assert_close(torch_private.onednn_linear(*arguments), nn.functional.linear(*arguments))
 
 
+@pytest.mark.skipif(torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs x86")
+def test_torch_still_multiplies_packed_weights():
+    torch.manual_seed(0)
+    inputs = torch.randn(3, 8)
+    weight = torch.randint(-60, 60, (4, 8)).float()
+    packed = torch_private.onednn_pack(weight, 64)
+    torch.testing.assert_close(torch_private.onednn_linear(inputs, packed, None), inputs @ weight.T)
+    assert isinstance(torch_private.onednn_has_bfloat16(), bool)
+
+    codes, steps, minima = torch_private.quantize_rows(inputs)
+    torch.testing.assert_close(minima + steps * codes, inputs, atol=0.02, rtol=0)
+    packed = torch_private.onednn_pack_int8(weight.to(torch.int8))
+    found = torch_private.onednn_int8_linear(codes, packed, torch.ones(4), torch.zeros(4, dtype=torch.int64))
+    assert torch.equal(found, codes.float() @ weight.T)
+
+
+def test_torch_still_knows_what_a_view_is_of():
+    tensor = torch.zeros(2, 2)
+    with torch.inference_mode():
+        assert torch_private.owner_of(tensor.T[0]) is torch_private.owner_of(tensor) is tensor
+
+
 def test_torch_still_interpolates_a_list_of_tensors():
     tensors = [torch.zeros(2), torch.ones(1)]
     torch_private.lerp_all(tensors, [torch.full((2,), 4.0), torch.full((1,), 5.0)], 0.25)

@@ -16,8 +16,9 @@ from ontal_bench.errors import UserError
 from ontal_bench.experiments.fitting import briefly_trained, measure
 from ontal_bench.experiments.scoring import protocol_of
 from ontal_bench.experiments.weights import read_checkpoint
-from ontal_bench.hardware import choose_device
+from ontal_bench.hardware import check_precision, choose_device, choose_dtype
 from ontal_bench.harness.model import Model
+from ontal_bench.harness.precision import warn_if_no_gain
 from ontal_bench.harness.replay_check import Excerpt, replay_problem
 from ontal_bench.harness.wrapper import CANNOT_STREAM
 from ontal_bench.registry.entries import find_method
@@ -44,15 +45,20 @@ def audit(
     updates: int = 150,
     long_steps: int = 16_384,
     device: str = "cpu",
+    precision: str = "fp32",
     data_root: PathLike | None = None,
 ) -> dict[str, Any]:
     """Run every check of the protocol on `dataset`, by default the demo data. Returns what `audit --json` prints.
 
     Without a `checkpoint`, the method is first trained for `updates` a stage, so that there is something to emit.
+    With the `precision` int8, large layers multiply in int8 during all checks.
     """
     if updates < 1 or not 1024 <= long_steps <= 10**8:
         raise UserError("--updates must be at least 1, and --long-steps from 1,024 to 100,000,000.")
     chosen_device = choose_device(device)
+    check_precision(precision, chosen_device)
+    if precision == "bf16":
+        raise UserError("The audit compares logs exactly, which bf16 does not allow. Use --precision fp32 or int8.")
     stored = None if checkpoint is None else read_checkpoint(Path(checkpoint), method, changes or {})
     if stored is not None:
         entry = stored.entry
@@ -71,12 +77,16 @@ def audit(
     elif stored is not None:
         if stored.provenance.feature_width != split.feature_width:
             raise UserError(f"{stored.path} does not take the features of {definition.name}. Give its --dataset.")
-        problems = _problems(stored.build(chosen_device, torch.float32), split, long_steps)
+        model = stored.build(chosen_device, choose_dtype(precision))
+        warn_if_no_gain(model.method, precision, chosen_device)
+        problems = _problems(model, split, long_steps)
     else:
         settings = entry.preset(preset, definition.name).changed(changes or {})
         config = settings.fitted(measure(split, protocol_of(split).ranking_deadline_s))
         for attempt in range(ATTEMPTS):  # a method that emits nothing yet is trained for longer
             model = briefly_trained(entry, config, split, chosen_device, updates * MORE_UPDATES_FACTOR**attempt)
+            model.compute_in(choose_dtype(precision))
+            warn_if_no_gain(model.method, precision, chosen_device)
             problems = _problems(model, split, long_steps, needs_emissions=attempt < ATTEMPTS - 1)
             if problems.get(EMITS) is None:
                 break
@@ -96,7 +106,8 @@ def _problems(model: Model, split: Split, long_steps: int, needs_emissions: bool
     excerpts = [Excerpt(features, clock) for features in videos]
     in_float32 = _outcome(partial(replay_problem, model, excerpts, budget_s=0))
     try:
-        checks = Checks(model.compute_in(torch.float64), videos, clock.rate_hz, long_steps * tick_steps)
+        model.compute_in(torch.float64, model.has_int8_layers)
+        checks = Checks(model, videos, clock.rate_hz, long_steps * tick_steps)
     except Exception as error:
         return {RUNS: _describe(error)}
     if needs_emissions and checks.emits() is not None:

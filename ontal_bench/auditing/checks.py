@@ -182,7 +182,9 @@ def _reachable_bytes(root: object) -> int:
             continue
         seen.add(id(item))
         object_bytes += sys.getsizeof(item)
-        if isinstance(item, torch.Tensor):
+        if isinstance(item, torch.Tensor) and item.layout is not torch.strided:  # such as a packed weight
+            object_bytes += item.numel() * item.element_size()
+        elif isinstance(item, torch.Tensor):
             storage_bytes[item.untyped_storage().data_ptr()] = item.untyped_storage().nbytes()
         elif isinstance(item, np.ndarray):
             pending.append(item.base)

@@ -9,6 +9,7 @@ from typer import Option
 from ontal_bench.errors import UserError
 
 CHECKPOINT_HELP = "A weights.safetensors file, a run folder with one, or the authors' .pth file."
+PRECISION_HELP = "bf16 and int8 round more, and speed large models up. int8 is for the CPU, and trains in fp32."
 Json = Annotated[bool, Option("--json", help="Print one JSON value instead of a table.")]
 Method = Annotated[str, Option(metavar="NAME", help="See `list methods`.")]
 Dataset = Annotated[str, Option(metavar="NAME|DIR", help="See `list datasets`, or give your own dataset folder.")]
@@ -16,7 +17,7 @@ Preset = Annotated[str | None, Option(metavar="paper|small", help="Default: pape
 Fold = Annotated[int | None, Option(help="One fold, counted from 1. Default: all.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda[:N]", help="auto takes a GPU if there is one.")]
-Precision = Annotated[str, Option(metavar="fp32|bf16", help="bf16 is faster on recent hardware, and rounds more.")]
+Precision = Annotated[str, Option(metavar="fp32|bf16|int8", help=PRECISION_HELP)]
 Workers = Annotated[int, Option(min=1, max=256, help="Runs at a time on this machine.")]
 Slurm = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="Send the runs to Slurm, as in partition=gpu. Repeatable.")

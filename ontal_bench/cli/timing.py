@@ -62,7 +62,10 @@ def _describe_speed(speed: dict[str, Any]) -> str:
             if "with_backbone_ms" in speed
         ),
         ("replay (steps/s)" if live else "whole videos (steps/s)", speed["replay_steps_per_s"]),
-        ("training (samples/s)", training.get("samples_per_s")),
+        *(
+            (f"training {stage['stage']} in {training['precision']} (samples/s)", stage["samples_per_s"])
+            for stage in training.get("stages", ())
+        ),
         ("peak memory, inference (MiB)", speed["peak_memory_mib"]),
         ("peak memory, training (MiB)", training.get("peak_memory_mib")),
         ("operations per step (GFLOP)", f"{speed['gflop_per_step']:.4g}"),
@@ -72,7 +75,10 @@ def _describe_speed(speed: dict[str, Any]) -> str:
     machine = hardware["gpu"] or f"{hardware['cpu']}, {hardware['threads']} threads"
     preset = f"{speed['preset']}, modified" if speed["modified"] else speed["preset"]
     title = f"{speed['method']} ({preset}) at the sizes of {speed['dataset']}"
-    return f"{title}: {speed['inputs']}\n{machine}, {speed['precision']}\n{table(rows)}"
+    precision = speed["precision"]
+    if "int8_share" in speed:
+        precision += f" for {speed['int8_share']:.0%} of the parameters"
+    return f"{title}: {speed['inputs']}\n{machine}, {precision}\n{table(rows)}"
 
 
 def gpu_check(
@@ -107,6 +113,6 @@ def _describe_gpu_check(outcome: dict[str, Any]) -> str:
     return "\n\n".join(
         [
             table(checks, ["method", "float64 log", "CPU mAP", "GPU fp32", "GPU bf16"]),
-            table(timings, ["timing", "precision", "live ms", "replay steps/s", "training samples/s"]),
+            table(timings, ["timing", "precision", "live ms", "replay steps/s", "first stage samples/s"]),
         ]
     )

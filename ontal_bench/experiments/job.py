@@ -22,12 +22,13 @@ from ontal_bench.files.segments import Detections
 from ontal_bench.hardware import choose_dtype, describe_hardware, explaining_lack_of_memory
 from ontal_bench.harness.detection import model_outputs
 from ontal_bench.harness.model import Model
+from ontal_bench.harness.precision import int8_share, warn_if_no_gain
 from ontal_bench.harness.replay_check import excerpts_with_emissions, replay_problem
 from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.metrics.steps import StepMeans
 from ontal_bench.progress import note
 from ontal_bench.registry.rules import Measures
-from ontal_bench.results.records import DataHashes, Effort, Hardware, Result, RunResult, TrainingRecord
+from ontal_bench.results.records import DataHashes, Hardware, Result, RunResult, StreamingRecord, TrainingRecord
 from ontal_bench.storage import digest, exclusive, write_json
 from ontal_bench.training import processes
 
@@ -56,6 +57,11 @@ class Job:
     def config(self) -> MethodConfig:
         """With every setting resolved."""
         return self.recipe.preset.fitted(self.measures)
+
+    @cached_property
+    def choices(self) -> dict[str, Any]:
+        """The settings that the preset fitted to this data."""
+        return self.recipe.preset.choices(self.measures)
 
     @cached_property
     def weights_key(self) -> dict[str, Any]:
@@ -115,9 +121,8 @@ class Job:
 
     def _finish_in(self, folder: RunFolder) -> RunResult:
         folder.claim(self.config.model_dump(mode="json"), self.weights_key)
-        choices = self.recipe.preset.choices(self.measures)
-        if choices:
-            note(_describe_choices(self.measures, choices))
+        if self.choices:
+            note(_describe_choices(self.measures, self.choices))
         result = folder.finished_result(self.result_key)
         has_weights = self.recipe.checkpoint is not None or folder.weights.exists()
         must_train = result is None and not has_weights
@@ -142,6 +147,7 @@ class Job:
             folder.tidy()
             checkpoint = replace(read_checkpoint(folder.weights, None, {}), config=self.config)
         model = checkpoint.build(self.recipe.device, choose_dtype(self.recipe.precision))
+        warn_if_no_gain(model.method, self.recipe.precision, self.recipe.device)
         is_own_dataset = checkpoint.provenance.dataset == self.split.dataset.name
         if checkpoint.provenance.rate_range_hz is None and model.training_rates is not None and is_own_dataset:
             # Weights of format version 1 record only the median rate. Their dataset has the rest.
@@ -202,6 +208,9 @@ class Job:
         if recipe.watching.keep_best and split.name == "validation":
             scores = scores.with_warnings("These videos also chose the weights, so the scores are optimistic.")
         hardware = Hardware(**describe_hardware(recipe.device))
+        streaming = StreamingRecord(seconds=seconds, precision=recipe.precision, hardware=hardware)
+        if recipe.precision == "int8":
+            streaming = streaming.updated(int8_share=int8_share(model.method))
         return RunResult(
             method=recipe.entry.name,
             preset=recipe.preset.name,
@@ -216,13 +225,13 @@ class Job:
             key=self.result_key,
             revision=provenance.revision,
             config=self.config.model_dump(mode="json"),
-            fitted=recipe.preset.choices(self.measures),
+            fitted=self.choices,
             max_videos=recipe.max_videos,
             checkpoint_hash=recipe.weights_key.get("checkpoint"),
             data=DataHashes(version=split.dataset.version, train_hash=split.train_hash, test_hash=split.test_hash),
             parameters=sum(parameter.numel() for parameter in model.parameters()),
             training=TrainingRecord(**provenance.training) if provenance.training else None,
-            streaming=Effort(seconds=seconds, precision=recipe.precision, hardware=hardware),
+            streaming=streaming,
         )
 
 

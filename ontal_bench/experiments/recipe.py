@@ -7,6 +7,7 @@ import torch
 
 from ontal_bench.experiments.watching import Watching
 from ontal_bench.experiments.weights import Checkpoint
+from ontal_bench.hardware import check_precision, training_precision
 from ontal_bench.registry.entries import Entry
 from ontal_bench.registry.presets import Preset
 from ontal_bench.storage import digest
@@ -26,6 +27,9 @@ class Recipe:
     start: Checkpoint | None = None  # weights to start the training from
     watching: Watching = field(default_factory=Watching)
 
+    def __post_init__(self) -> None:
+        check_precision(self.precision, self.device)
+
     @property
     def weights_key(self) -> dict[str, Any]:
         """All that decides the weights, apart from the config, the data and the seed."""
@@ -42,7 +46,7 @@ class Recipe:
             key["started_from"] = self.start.content_hash
         if self.watching.keep_best:
             key["best_of_every"] = self.watching.validate_every
-        return key | {"precision": self.precision}
+        return key | {"precision": training_precision(self.precision)}
 
     def folder_name(self, dataset: str) -> str:
         """Runs that differ only in decoding share a name, and so do the folds and seeds of a run."""

@@ -17,7 +17,7 @@ from ontal_bench.experiments.transfer import refuse_unfit_checkpoint, refuse_unf
 from ontal_bench.experiments.watching import Watching, set_validation_aside
 from ontal_bench.experiments.weights import Checkpoint, read_checkpoint
 from ontal_bench.files.text import read_json
-from ontal_bench.hardware import choose_device, choose_dtype
+from ontal_bench.hardware import check_precision, choose_device
 from ontal_bench.progress import note
 from ontal_bench.registry.entries import find_method
 from ontal_bench.registry.presets import Preset
@@ -57,7 +57,7 @@ def run(
     entry = find_method(method)
     definition = find_dataset(dataset)
     chosen_device = processes.join(choose_device(device))
-    choose_dtype(precision)
+    check_precision(precision, chosen_device)
     watching = Watching(validate_every, keep_best, tensorboard)
     watching.check(processes.count())
     if not all(0 <= seed < 2**63 for seed in seeds):

@@ -10,9 +10,10 @@ from ontal_bench.experiments.recipe import Recipe
 from ontal_bench.experiments.transfer import fingerprints, start_from
 from ontal_bench.experiments.watching import Watcher, Watching
 from ontal_bench.experiments.weights import Provenance, save_weights
-from ontal_bench.hardware import describe_hardware
+from ontal_bench.hardware import describe_hardware, training_precision
 from ontal_bench.harness.detection import refuse_unfit_videos
 from ontal_bench.harness.model import Model
+from ontal_bench.harness.precision import warn_if_no_gain
 from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.progress import note
 from ontal_bench.registry.rules import Measures
@@ -38,6 +39,7 @@ def train_and_save(training: Training, folder: RunFolder) -> None:
         start_from(model, recipe.start)
     model.to(recipe.device)
     refuse_unfit_videos(model, split.test)
+    warn_if_no_gain(model.method, training_precision(recipe.precision), recipe.device)
 
     is_first_process = processes.rank() == 0
     watching = recipe.watching if is_first_process else Watching()
@@ -82,7 +84,7 @@ def _provenance(training: Training, model: Model, seconds: float) -> Provenance:
         fingerprints=marks,
         training={
             "seconds": seconds,
-            "precision": recipe.precision,
+            "precision": training_precision(recipe.precision),
             "processes": processes.count(),
             "hardware": describe_hardware(recipe.device),
             "started_from": None if recipe.start is None else recipe.start.content_hash,

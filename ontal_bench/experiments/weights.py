@@ -20,8 +20,9 @@ from ontal_bench.errors import UserError, some
 from ontal_bench.experiments.fitting import new_model
 from ontal_bench.experiments.folders import WEIGHTS_FILE, locate_weights
 from ontal_bench.files.class_ids import THUMOS14_CLASSES
-from ontal_bench.hardware import choose_device, choose_dtype
+from ontal_bench.hardware import check_precision, choose_device, choose_dtype
 from ontal_bench.harness.model import Model
+from ontal_bench.harness.precision import warn_if_no_gain
 from ontal_bench.harness.wrapper import TrainingRates
 from ontal_bench.methods.settings import MethodConfig
 from ontal_bench.registry.configs import differences, validated
@@ -119,8 +120,10 @@ def load_model(
     latest run. `changes` can change them, as in {"decoding.nms_iou": 0.5}.
     """
     chosen_device = choose_device(device)
-    dtype = choose_dtype(precision)
-    return read_checkpoint(Path(checkpoint), method, changes or {}).build(chosen_device, dtype)
+    check_precision(precision, chosen_device)
+    model = read_checkpoint(Path(checkpoint), method, changes or {}).build(chosen_device, choose_dtype(precision))
+    warn_if_no_gain(model.method, precision, chosen_device)
+    return model
 
 
 def save_weights(model: Model, provenance: Provenance, path: Path) -> None:

@@ -31,8 +31,7 @@ class Model(WrappedMethod):
     def localize_on(self, features: ArrayLike, clock: Clock) -> list[Detection]:
         if not isinstance(self.method, OfflineMethod):
             raise UserError(f"{type(self.method).__name__} is online. Use `open_stream`, and `replay` the features.")
-        if self.training:
-            self.eval()
+        self.start_video()
         array = check_shape(np.asarray(features), "The video")
         self.refuse_unfit(len(array), clock, "The video")  # before it is copied
         pooling = self.pooling_at(clock.rate_hz)
@@ -40,10 +39,12 @@ class Model(WrappedMethod):
         if not len(ticks):
             return []
 
+        with self.computing():
+            instances = list(self.method.localize(ticks, clock.rate_hz / pooling.steps))
         last_step = len(array) - 1
         duration_s = clock.complete_s(last_step)
         detections = []
-        for instance in self.method.localize(ticks, clock.rate_hz / pooling.steps):
+        for instance in instances:
             label, start_s, end_s, score = self.in_seconds(instance, clock, pooling, last_step)
             detections.append(Detection(label, min(start_s, duration_s), min(end_s, duration_s), score))
         return detections

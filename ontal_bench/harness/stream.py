@@ -13,6 +13,7 @@ from ontal_bench.harness.pooling import Features, TickBuffer
 from ontal_bench.harness.score_log import ScoreLog, Scores
 from ontal_bench.harness.wrapper import WrappedMethod
 from ontal_bench.methods.interface import Instance
+from ontal_bench.training.allocator import keep_freed_memory
 
 
 class Emission(NamedTuple):
@@ -34,12 +35,14 @@ class ClockedStream:
     @torch.inference_mode()
     def __init__(self, model: WrappedMethod, clock: Clock, keep_scores: bool = False) -> None:
         method = model.require_online()
-        if model.training:
-            model.eval()
+        model.start_video()
+        if model.device.type == "cpu":
+            keep_freed_memory()
         self.model = model
         self.clock = clock
         self.pooling = model.pooling_at(clock.rate_hz)
-        self.stream = method.open_stream(clock.rate_hz / self.pooling.steps)
+        with model.computing():
+            self.stream = method.open_stream(clock.rate_hz / self.pooling.steps)
         self.steps_seen = 0
         self._ticks_seen = 0
         self._buffer = TickBuffer(self.pooling, model.feature_width)
@@ -63,7 +66,9 @@ class ClockedStream:
         emissions = []
         for first in range(0, len(ticks), batch_ticks):
             batch = self.model.prepare(ticks[first : first + batch_ticks])
-            for _, instances in zip(range(len(batch)), self.stream.replay(batch), strict=True):
+            with self.model.computing():
+                by_tick = list(self.stream.replay(batch))
+            for _, instances in zip(range(len(batch)), by_tick, strict=True):
                 emissions += self._end_tick(instances)
             self._score_log.require_in_time(self._ticks_seen)
         return emissions
@@ -75,7 +80,8 @@ class ClockedStream:
         self._finished = True
         self.stream.score_sink = None  # what is scored from here on is padding
         emissions = self._push_tick(self._buffer.flush())
-        return emissions + self._stamp(self.stream.finish(), self.steps_seen - 1)
+        with self.model.computing():
+            return emissions + self._stamp(self.stream.finish(), self.steps_seen - 1)
 
     def step_scores(self) -> Scores | None:
         """Of the steps so far, (steps, classes). None unless the method reports them and `keep_scores` is set."""
@@ -98,7 +104,9 @@ class ClockedStream:
         """`ticks` holds one tick, or none."""
         if not len(ticks):
             return []
-        return self._end_tick(self.stream.push(self.model.prepare(ticks)[0]))
+        [tick] = self.model.prepare(ticks)
+        with self.model.computing():
+            return self._end_tick(self.stream.push(tick))
 
     def _end_tick(self, instances: Iterable[Instance]) -> list[Emission]:
         self._ticks_seen += 1
@@ -131,7 +139,8 @@ def push_many(streams: Sequence[ClockedStream], features: ArrayLike) -> list[lis
     emissions: list[list[Emission]] = [[] for _ in streams]
     if ready:
         batch = model.prepare(np.concatenate(ticks))
-        found = model.require_online().push_many([streams[index].stream for index in ready], batch)
+        with model.computing():
+            found = list(model.require_online().push_many([streams[index].stream for index in ready], batch))
         for index, instances in zip(ready, found, strict=True):
             emissions[index] = streams[index]._end_tick(instances)
     return emissions

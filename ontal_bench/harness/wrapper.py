@@ -1,7 +1,8 @@
 """What stands between a method and its user: raw features on the way in, and seconds on the way out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -15,7 +16,11 @@ from ontal_bench.datasets.videos import MAX_RATE_HZ, MIN_RATE_HZ
 from ontal_bench.errors import UserError
 from ontal_bench.files.features import check_shape, finite_float32
 from ontal_bench.harness.pooling import Features, Pooling
+from ontal_bench.harness.precision import int8_share
 from ontal_bench.methods.interface import Instance, Method, OfflineMethod
+from ontal_bench.methods.parts.int8_calls import Int8Calls, rounded_weights
+from ontal_bench.methods.parts.linear import Linear
+from ontal_bench.methods.parts.packing import PackedWeights
 
 CANNOT_STREAM = (
     "is offline: it reads later features and suppresses duplicates over the whole video, so it cannot stream. "
@@ -66,6 +71,8 @@ class WrappedMethod(nn.Module):
         self.training_rates: TrainingRates | None = None
         self.backbone: BackboneRecord | None = None
         self._dtype = torch.float32
+        self._packed = PackedWeights()
+        self._needs_int8_calls = False
 
     @property
     def device(self) -> torch.device:
@@ -74,6 +81,10 @@ class WrappedMethod(nn.Module):
     @property
     def compute_dtype(self) -> torch.dtype:
         return self._dtype
+
+    @property
+    def has_int8_layers(self) -> bool:
+        return self._packed.int8
 
     @property
     def offline(self) -> bool:
@@ -93,18 +104,41 @@ class WrappedMethod(nn.Module):
     def replay_steps(self) -> int:
         """Ticks per batch in replay: enough to fill the hardware, and on a CPU few enough for its caches."""
         is_large = sum(parameter.numel() for parameter in self.parameters()) > LARGE_MODEL_PARAMETERS
-        return 32 if is_large and self.device.type == "cpu" else 512
+        if not is_large or self.device.type != "cpu":
+            return 512
+        return 16 if self.has_int8_layers else 32  # int8 weights are soon read, so fewer steps need to share them
 
     def require_online(self) -> Method:
         if isinstance(self.method, OfflineMethod):
             raise UserError(f"{type(self.method).__name__} {CANNOT_STREAM}")
         return self.method
 
-    def compute_in(self, dtype: torch.dtype) -> Self:
-        """Cast the method. Features are standardised in float32 first, whatever `dtype` is."""
+    def compute_in(self, dtype: torch.dtype, int8_layers: bool = False) -> Self:
+        """Cast the method. Features are standardised in float32 first, whatever `dtype` is.
+
+        With `int8_layers`, its large layers multiply in int8. `torch.int8` stands for that in a float32 method.
+        """
+        if dtype is torch.int8:
+            return self.compute_in(torch.float32, int8_layers=True)
         self._dtype = dtype
         self.method.to(dtype)
+        self._packed = PackedWeights(int8=int8_layers and int8_share(self.method) > 0)
         return self
+
+    def start_video(self) -> None:
+        """Leave training mode, and drop all that was made from weights that have changed since the last video."""
+        if self.training:
+            self.eval()
+        if self._packed.follow(self.method.parameters()):
+            self.method.forget_derived()
+        layers = (layer for layer, _ in rounded_weights(self.method))
+        self._needs_int8_calls = self.has_int8_layers and any(type(layer) is not Linear for layer in layers)
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """The method must be called within this, or it uses neither its packed weights nor int8."""
+        with self._packed.in_use(), Int8Calls() if self._needs_int8_calls else nullcontext():
+            yield
 
     def pooling_at(self, rate_hz: float, place: str = "The stream") -> Pooling:
         """The pooling whose ticks last as long as those of training. Features too sparse for any are refused."""

@@ -171,8 +171,12 @@ class Trainable(nn.Module, ABC):
             self._derived[key] = build()
         return self._derived[key]
 
+    def forget_derived(self) -> None:
+        """Have `derived` build everything anew."""
+        self._derived = {}
+
     def train(self, mode: bool = True) -> Self:
-        self._derived = {}  # fused optimisers change weights without raising their count of writes
+        self.forget_derived()  # fused optimisers change weights without raising their count of writes
         return super().train(mode)
 
     def graphed(self, function: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -156,6 +156,10 @@ class TrainingRecord(Effort):
     weights: str = "last"
 
 
+class StreamingRecord(Effort):
+    int8_share: float | None = None  # of the parameters, which `--precision int8` rounded
+
+
 class DataHashes(Record):
     version: int
     train_hash: str
@@ -178,7 +182,7 @@ class RunResult(Result, Subject):
     data: DataHashes
     parameters: int
     training: TrainingRecord | None
-    streaming: Effort
+    streaming: StreamingRecord
     folder: str | None = None  # not stored, since a folder may be moved
 
     # Only in a leaderboards folder.

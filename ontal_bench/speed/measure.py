@@ -14,8 +14,9 @@ from ontal_bench.datasets.splits import load_split
 from ontal_bench.errors import UserError
 from ontal_bench.experiments.fitting import measure, new_model
 from ontal_bench.experiments.scoring import protocol_of
-from ontal_bench.hardware import choose_device, choose_dtype, describe_hardware
+from ontal_bench.hardware import check_precision, choose_device, choose_dtype, describe_hardware, training_precision
 from ontal_bench.harness.model import Model
+from ontal_bench.harness.precision import int8_share, warn_if_no_gain
 from ontal_bench.harness.stream import push_many
 from ontal_bench.methods.parts.cuda_graphs import Graphed
 from ontal_bench.methods.settings import MethodConfig
@@ -23,7 +24,8 @@ from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
 from ontal_bench.registry.entries import find_method
 from ontal_bench.registry.presets import Preset
 from ontal_bench.registry.rules import USUAL_MEASURES
-from ontal_bench.speed.timing import VIDEO_STEPS, count_gflop_per_step, peak_memory_mib, seconds_per_update, timed
+from ontal_bench.speed.stages import stage_costs
+from ontal_bench.speed.timing import VIDEO_STEPS, count_gflop_per_step, peak_memory_mib, timed
 from ontal_bench.storage import PathLike
 from ontal_bench.training.updater import seed_everything
 from ontal_bench.video.resnet import FLOW_CHANNELS, FRAME_SIZE, RGB_CHANNELS, resnet50
@@ -54,7 +56,7 @@ def measure_speed(
     if with_backbone and entry.offline:
         raise UserError(f"--with-backbone times a live step, and {method} is offline. Leave it out.")
     chosen_device = choose_device(device)
-    dtype = choose_dtype(precision)
+    check_precision(precision, chosen_device)
     plain = entry.preset(preset or definition.default_preset, definition.name)
     settings = plain.changed(changes or {})
     config, feature_width, classes, rate_hz = _sizes(settings, definition)
@@ -69,7 +71,8 @@ def measure_speed(
     if chosen_device.type == "cuda":
         torch.cuda.init()
         torch.cuda.reset_peak_memory_stats(chosen_device)
-    model.compute_in(dtype).to(chosen_device)
+    model.compute_in(choose_dtype(precision)).to(chosen_device)
+    warn_if_no_gain(model.method, precision, chosen_device)
     report = {
         "format_version": FORMAT_VERSION,
         "method": method,
@@ -83,6 +86,8 @@ def measure_speed(
         "parameters_by_module": _parameters_by_module(model.method),
         "gflop_per_step": gflop_per_step,
     }
+    if precision == "int8":
+        report["int8_share"] = int8_share(model.method)
     if model.offline:
         report |= _offline(model, features, rate_hz, seconds)
     else:
@@ -95,7 +100,8 @@ def measure_speed(
     if training:
         del model  # so that it is no part of training's peak
         gc.collect()
-        report["training"] = _training(seeded_model().to(chosen_device), features, rate_hz, seconds, precision)
+        fresh_model = seeded_model().to(chosen_device)
+        report["training"] = _training(fresh_model, features, rate_hz, seconds, training_precision(precision))
     return report
 
 
@@ -180,22 +186,20 @@ def _with_backbone(
 def _training(
     model: Model, features: np.ndarray, rate_hz: float, seconds: float, precision: str
 ) -> dict[str, Any] | None:
-    """Of the first stage, which is the costly one."""
+    """The rate of each stage, under `stages`. That of the first is repeated beside them."""
     starts = np.arange(0, len(features), ACTION_EVERY_STEPS)
     labels = np.arange(len(starts)) % len(model.classes)
     instances = np.column_stack([starts, starts + ACTION_EVERY_STEPS / 3, labels])
     ticks = model.pooling(features)
     video = TrainingVideo(len(ticks), rate_hz, instances, ticks.__getitem__)
     data = TrainingSet([video], ticks.shape[1], model.method.config.data, model.prepare)
-    stage, update_s = seconds_per_update(model, data, seconds, precision)
-    if stage is None:
+    stages = [
+        {"stage": cost.name, "batch_size": cost.batch_size, "samples_per_s": cost.batch_size / cost.update_s}
+        for cost in stage_costs(model, data, seconds, precision)
+    ]
+    if not stages:
         return None
-    return {
-        "stage": stage.name,
-        "batch_size": stage.optimization.batch_size,
-        "samples_per_s": stage.optimization.batch_size / update_s,
-        "peak_memory_mib": peak_memory_mib(model.device),
-    }
+    return stages[0] | {"stages": stages, "precision": precision, "peak_memory_mib": peak_memory_mib(model.device)}
 
 
 def _parameters_by_module(method: nn.Module) -> dict[str, int]:

@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import count, islice
 
 import numpy as np
 import torch
@@ -13,15 +12,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from ontal_bench.harness.model import Model
-from ontal_bench.methods.interface import Stage
-from ontal_bench.methods.training_set import TrainingSet
-from ontal_bench.training.updater import Updater, repeatable, seed_everything
 
 VIDEO_STEPS = 2048
 COUNTED_STEPS = 32
 CALLS_TO_WARM_A_GPU = 20  # by then the CUDA graphs are recorded
 WARM_UP_SHARE = 0.2
-UPDATES_AHEAD_OF_A_GPU = 4  # as in training, the host does not wait for each
 
 
 def timed(work: Callable[[], object], seconds: float, device: torch.device, min_calls: int = 2) -> NDArray[np.float64]:
@@ -44,24 +39,6 @@ def _repeat(work: Callable[[], object], seconds: float, device: torch.device, mi
 def replayer(model: Model, rate_hz: float) -> Callable[[np.ndarray], object]:
     """What takes recorded features: the next batch of a stream or, offline, a whole video."""
     return partial(model.localize, rate_hz=rate_hz) if model.offline else model.open_stream(rate_hz).replay
-
-
-def seconds_per_update(model: Model, data: TrainingSet, seconds: float, precision: str) -> tuple[Stage | None, float]:
-    """Of the first stage, which comes with it. A method that needs no training has none."""
-    with repeatable(model.device):
-        stage = next(model.method.stages(data), None)
-        if stage is None:
-            return None, 0
-        updater = Updater(stage, bfloat16=precision == "bf16")
-        numbers = count()
-        together = UPDATES_AHEAD_OF_A_GPU if model.device.type == "cuda" else 1
-
-        def several_updates() -> None:
-            for update in islice(numbers, together):
-                updater(update, seed_everything(update))
-
-        stage.module.train()
-        return stage, float(timed(several_updates, seconds, model.device).mean()) / together
 
 
 def count_gflop_per_step(model: Model, rate_hz: float) -> float:

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from ontal_bench.experiments.fitting import training_set, untrained_model
 from ontal_bench.hardware import choose_device, choose_dtype
-from ontal_bench.speed.timing import replayer, seconds_per_update, timed
+from ontal_bench.speed.stages import stage_costs
+from ontal_bench.speed.timing import replayer, timed
 from ontal_bench.tables.reproduce import Work
 
 TRIAL_S = 0.15
@@ -16,7 +17,7 @@ class Costs(NamedTuple):
 
 
 class Estimator:
-    """A rough figure: it counts the first stage and the test videos, and times each model once for all folds."""
+    """A rough figure: it counts all stages and the test videos, and times each model once for all folds."""
 
     def __init__(self) -> None:
         self._costs: dict[object, Costs] = {}
@@ -38,10 +39,11 @@ def _time_briefly(work: Work) -> Costs:
     model = untrained_model(job.recipe.entry, job.config, job.split, seed=0).to(device)
 
     video = job.split.test[0]
+    model.compute_in(choose_dtype(precision))
     features = video.read(slice(model.replay_steps * model.pooling.steps))
-    replay = replayer(model.compute_in(choose_dtype(precision)), video.clock.rate_hz)
+    replay = replayer(model, video.clock.rate_hz)
     batch_s = timed(lambda: replay(features), TRIAL_S, device, min_calls=1).mean()
 
     data = training_set(model.compute_in(choose_dtype("fp32")), job.split)
-    stage, update_s = seconds_per_update(model, data, TRIAL_S, precision)
-    return Costs(training_s=0 if stage is None else stage.updates * update_s, step_s=float(batch_s) / len(features))
+    training_s = sum(cost.total_s for cost in stage_costs(model, data, TRIAL_S, precision))
+    return Costs(training_s, step_s=float(batch_s) / len(features))

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ontal_bench.methods.parts.cuda_graphs import worth_graphing
-from ontal_bench.methods.parts.linear import Linear, is_plain_linear, linear_per_head
+from ontal_bench.methods.parts.linear import Linear, is_plain_linear, linear, linear_per_head
+from ontal_bench.methods.parts.packing import is_rounded
 from ontal_bench.methods.parts.short_attention import short_attention, suits_short_attention
 
 
@@ -44,11 +45,11 @@ def causal_bias(count: int, before: int = 0, after: int = 0) -> Tensor:
 
 def _input_linear(width: int, outputs: int) -> Linear:
     """A projection of queries, keys or values, initialised like its share of torch's packed Xavier matrix."""
-    linear = Linear(width, outputs)
+    layer = Linear(width, outputs)
     bound = (6 / (width + 3 * width)) ** 0.5
-    nn.init.uniform_(linear.weight, -bound, bound)
-    nn.init.zeros_(linear.bias)
-    return linear
+    nn.init.uniform_(layer.weight, -bound, bound)
+    nn.init.zeros_(layer.bias)
+    return layer
 
 
 def _attend_as_one_head(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -56,6 +57,8 @@ def _attend_as_one_head(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor
     if suits_short_attention(queries[:, None], keys[:, None], bias=None):
         queries = queries.expand(len(keys), -1, -1)
         return short_attention(queries[:, None], keys[:, None], values[:, None], bias=None, scale=1).squeeze(1)
+    if len(keys) == 1 and keys.is_cpu:  # a live step, whose two products can go through oneDNN
+        return linear(linear(queries, keys[0]).softmax(-1), values[0].T)
     return (queries @ keys.mT).softmax(-1) @ values
 
 
@@ -152,7 +155,9 @@ class CrossAttention(Attention):
         num_keys = context.keys.shape[1]
         folded_cost = num_queries * (width + (self.heads - 1) * num_keys)
         usual_cost = num_keys * width
-        return folded_cost < usual_cost and is_plain_linear(self.key) and is_plain_linear(self.value)
+        if folded_cost >= usual_cost or not (is_plain_linear(self.key) and is_plain_linear(self.value)):
+            return False
+        return not is_rounded(self.key.weight)  # in int8 the projections are cheap, and the folded attention is not
 
     def _attend_folded(self, queries: Tensor, context: Context) -> Tensor:
         """Project a few queries instead of many keys.

@@ -1,7 +1,8 @@
 """Linear layers that use the fastest float32 matrix product that torch ships for the CPU.
 
 torch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN, also part of torch,
-is twice as fast there. The arithmetic is float32 either way.
+is twice as fast there. The arithmetic is float32 either way. Under the harness, large layers may use the packed
+weights of `packing.py` instead, which is also how they come to compute in int8.
 """
 
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ontal_bench.methods.parts import torch_private
+from ontal_bench.methods.parts.packing import packed_product
 
 MIN_MULTIPLICATIONS = 2**22  # below this, oneDNN's set-up costs more than it saves
 _AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -41,6 +43,9 @@ def is_plain_linear(module: nn.Module) -> bool:
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A drop-in `F.linear`: (..., inputs) times (outputs, inputs) gives (..., outputs)."""
+    product = packed_product(inputs, weight)
+    if product is not None:
+        return product(inputs, bias)
     if not _suits_onednn(inputs, weight.shape[0]):
         return F.linear(inputs, weight, bias)
     if torch.is_grad_enabled():

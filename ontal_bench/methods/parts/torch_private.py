@@ -10,7 +10,7 @@ from torch.nn.modules import module as torch_module
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`F.linear` through oneDNN, on ordinary CPU tensors. It has no gradient."""
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
 
 
 def lerp_all(tensors: list[Tensor], targets: list[Tensor], weight: float) -> None:
@@ -37,3 +37,43 @@ def call_is_intercepted(module: nn.Module) -> bool:
 def has_global_forward_hooks() -> bool:
     """Whether a hook is registered for all modules at once, as some profilers do."""
     return bool(torch_module._global_forward_pre_hooks or torch_module._global_forward_hooks)
+
+
+def owner_of(tensor: Tensor) -> Tensor:
+    """The tensor that this one is a view of, or else itself."""
+    return tensor if tensor._base is None else tensor._base
+
+
+def onednn_has_bfloat16() -> bool:
+    """Whether oneDNN multiplies bfloat16 here at all. It may do so without instructions for it."""
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def onednn_pack(weight: Tensor, usual_rows: int) -> Tensor:
+    """An opaque copy of a contiguous weight, in the order in which `onednn_linear` reads it."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, usual_rows)
+
+
+def onednn_pack_int8(codes: Tensor) -> Tensor:
+    """An opaque copy of a contiguous int8 weight, for `onednn_int8_linear`."""
+    return torch.ops.onednn.qlinear_prepack(codes, None)
+
+
+def onednn_int8_linear(inputs: Tensor, packed: Tensor, scales: Tensor, zero_points: Tensor) -> Tensor:
+    """uint8 (..., inputs) times a packed weight and its scale for each output, as float32 (..., outputs).
+
+    Given signed inputs, oneDNN would fall back to a loop that is thousands of times slower.
+    """
+    product = torch.ops.onednn.qlinear_pointwise.default
+    return product(inputs, 1.0, 0, packed, scales, zero_points, None, 1.0, 0, torch.float32, "none", [], "")
+
+
+def quantize_rows(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Contiguous float32 (..., width) as uint8 codes, and each row's step and minimum, (..., 1), in one pass.
+
+    A value is about minimum + step * code. The width must be a multiple of 4.
+    """
+    fused = torch.ops.quantized.embedding_bag_byte_prepack.default(rows)  # each row's codes, then its two floats
+    width = rows.shape[-1]
+    _, steps, minima = fused.view(torch.float32).split_with_sizes((width // 4, 1, 1), -1)
+    return torch.narrow_copy(fused, -1, 0, width), steps, minima

@@ -20,9 +20,9 @@ PACKAGE = Path(__file__).parents[3]
 # A hash of the code in each file that the fast stream depends on. Comments, docstrings and layout do not count.
 # After an edit that the fast stream follows too, run tests/test_matr_fast.py, which prints the new values.
 TESTED_CODE = {
-    "methods/parts/attention.py": "7773eb00f1bbcef9",
+    "methods/parts/attention.py": "b4c62605b9a45a2a",
     "methods/parts/layers.py": "fbeb028d203d4f01",
-    "methods/parts/linear.py": "d1c712a9575307ef",
+    "methods/parts/linear.py": "7a45afc9ad87a9c9",
     "methods/parts/transformer.py": "b87681e40ab0ad96",
     "methods/parts/windows.py": "d4ed178ef6e570e8",
     "models/matr/__init__.py": "32acbff7fb118500",

@@ -20,6 +20,7 @@ from torch.nn import functional as F
 from ontal_bench.methods.parts.attention import Context
 from ontal_bench.methods.parts.cuda_graphs import Graphed, worth_graphing
 from ontal_bench.methods.parts.linear import linear
+from ontal_bench.methods.parts.packing import constant
 from ontal_bench.models.matr.fast.memory import RowMemory
 from ontal_bench.models.matr.heads import Outputs
 from ontal_bench.models.matr.memory import NewQueue, predicted_flags
@@ -67,7 +68,7 @@ class FastNetwork:
 
         # One matrix product serves all the row's layers, of which there may be none.
         zeros = network.queries.new_zeros
-        self._row_weight = torch.cat([zeros(0, shape.width), *(layer.weight for layer in row_layers)])
+        self._row_weight = constant(torch.cat([zeros(0, shape.width), *(layer.weight for layer in row_layers)]))
         self._row_bias = torch.cat([zeros(0), *(layer.bias for layer in row_layers)])
 
         self.zero_feature = network.zero_feature()
