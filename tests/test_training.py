@@ -14,6 +14,7 @@ from ontal_bench.methods.settings import MethodConfig, Optimization
 from ontal_bench.training import updater as updater_module
 from ontal_bench.training.adam import Adam
 from ontal_bench.training.loss_log import LossLog
+from ontal_bench.training.muon import Muon
 from ontal_bench.training.updater import Updater
 
 STORED = Path(__file__).parent / "stored_by_0_1_0"
@@ -116,3 +117,27 @@ def test_adam_equals_torchs_when_a_gradient_is_missing_and_after_resuming(device
         optimizer.step()
         state = resumed.state()
     torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("shape", [(32, 96), (96, 32), (48, 16, 3)])
+def test_muon_follows_torchs_for_matrices_and_adamw_for_the_rest(shape):
+    torch.manual_seed(0)
+    ours = [torch.nn.Parameter(torch.randn(size)) for size in (shape, shape, (4, 64), (64,))]
+    theirs = [torch.nn.Parameter(weight.detach().flatten(min(1, weight.ndim - 1)).clone()) for weight in ours]
+    starts = [weight.detach().clone() for weight in theirs]
+    settings = {"lr": 0.01, "weight_decay": 0.5}
+    optimizer = Muon([{"params": ours, **settings}], (0.9, 0.999), decoupled_decay=True)
+    references = [
+        torch.optim.Muon(theirs[:2], adjust_lr_fn="match_rms_adamw", **settings),
+        torch.optim.AdamW(theirs[2:], **settings),
+    ]
+    for scale in (1e-3, 1, 10):  # the first gradient is not clipped
+        for own, other in zip(ours, theirs, strict=True):
+            own.grad = scale * torch.randn_like(own)
+            other.grad = own.grad.view_as(other).clone()
+        optimizer.step(clip_norm=1)
+        torch.nn.utils.clip_grad_norm_(theirs, 1)
+        for reference in references:
+            reference.step()
+    for own, other, start in zip(ours, theirs, starts, strict=True):
+        assert (own.view_as(other) - other).norm() < 0.01 * (other - start).norm()  # torch's rounds to bfloat16

@@ -107,7 +107,7 @@ class Optimization(Settings):
     updates: PositiveInt | None = None  # takes precedence over `epochs`
     epochs: PositiveInt | None = None
     batch_size: PositiveInt = 32
-    optimizer: Literal["adam", "adamw"] = "adamw"
+    optimizer: Literal["adam", "adamw", "muon"] = "adamw"  # Muon moves the matrices, and AdamW the rest
     learning_rate: PositiveFloat = 1e-3  # the peak
     weight_decay: NonNegativeFloat = 0
     decay_vectors: bool = True  # otherwise biases, norms and gains are spared from the weight decay

@@ -35,6 +35,7 @@ SHARED_RANGES = {
     "data.blend": Range(low=0, high=0.8),
     "data.offset_sigma": Range(low=0.05, high=1.6, log=True),
     "training.learning_rate": Range(low=5e-4, high=8e-3, log=True),
+    "training.optimizer": Range(choices=["adamw", "muon"]),
 }
 
 

@@ -46,25 +46,29 @@ class Adam:
         divisor = None if clip_norm is None else self._clip(clip_norm)
         for group in self.param_groups:
             weights = [weight for weight in group["params"] if weight.grad is not None]
-            moments = [self.moments[weight] for weight in weights]
-            adam(
-                params=weights,
-                grads=[weight.grad for weight in weights],
-                exp_avgs=[each.mean for each in moments],
-                exp_avg_sqs=[each.mean_square for each in moments],
-                max_exp_avg_sqs=[],
-                state_steps=[each.steps for each in moments],
-                fused=True,
-                grad_scale=divisor,
-                decoupled_weight_decay=self.decoupled_decay,
-                amsgrad=False,
-                beta1=self.betas[0],
-                beta2=self.betas[1],
-                lr=group["lr"],
-                weight_decay=group["weight_decay"],
-                eps=EPSILON,
-                maximize=False,
-            )
+            self._move(weights, group, divisor)
+
+    def _move(self, weights: list[Tensor], group: dict[str, Any], divisor: Tensor | None) -> None:
+        """One step for some weights of a group. Their gradients are still to be divided by `divisor`."""
+        moments = [self.moments[weight] for weight in weights]
+        adam(
+            params=weights,
+            grads=[weight.grad for weight in weights],
+            exp_avgs=[each.mean for each in moments],
+            exp_avg_sqs=[each.mean_square for each in moments],
+            max_exp_avg_sqs=[],
+            state_steps=[each.steps for each in moments],
+            fused=True,
+            grad_scale=divisor,
+            decoupled_weight_decay=self.decoupled_decay,
+            amsgrad=False,
+            beta1=self.betas[0],
+            beta2=self.betas[1],
+            lr=group["lr"],
+            weight_decay=group["weight_decay"],
+            eps=EPSILON,
+            maximize=False,
+        )
 
     def _clip(self, clip_norm: float) -> Tensor | None:
         """Clip the gradients, or return the divisor by which the kernel does so. That saves a CPU a call for each."""

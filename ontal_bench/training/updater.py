@@ -17,6 +17,7 @@ from ontal_bench.methods.parts.cuda_graphs import Graphed
 from ontal_bench.training import processes
 from ontal_bench.training.adam import Adam
 from ontal_bench.training.allocator import keep_freed_memory
+from ontal_bench.training.muon import Muon
 from ontal_bench.training.schedule import learning_rate
 
 LossFunction = Callable[..., dict[str, Tensor]]
@@ -59,7 +60,9 @@ class Updater:
         if not self.on_gpu:
             keep_freed_memory()
 
-        self.optimizer = Adam(self._parameter_groups(), settings.betas, decoupled_decay=settings.optimizer == "adamw")
+        optimizer = Muon if settings.optimizer == "muon" else Adam
+        decoupled_decay = settings.optimizer != "adam"
+        self.optimizer = optimizer(self._parameter_groups(), settings.betas, decoupled_decay)
         for group in self.optimizer.param_groups:  # a CUDA graph reads the learning rate from a tensor
             group["lr"] = self.parameters[0].new_zeros(()) if self.on_gpu else 0.0
 
