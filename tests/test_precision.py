@@ -9,13 +9,13 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import TINY_MATR, as_options
+from helpers import TINY_MATR, as_options, write_dataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 
-from ontal_bench import UserError, from_step_scores, load_model, register, run
+from ontal_bench import UserError, audit, from_step_scores, load_model, register, run
 from ontal_bench.auditing.checks import Checks
 from ontal_bench.experiments.fitting import new_model
 from ontal_bench.hardware import check_precision, choose_dtype
@@ -169,6 +169,13 @@ def test_int8_keeps_the_streaming_protocol(tiny_layers_are_packed):
     assert checks.logs[0] != Checks(tiny_model().compute_in(torch.float64), [FEATURES[:24]], 4, 0).logs[0]
     for check in (checks.emits, checks.is_causal, checks.replay_equals_stepping, checks.streams_are_independent):
         assert check() is None
+
+
+def test_the_audit_passes_in_int8(tiny_layers_are_packed, tmp_path):
+    own_dataset = write_dataset(tmp_path / "wide", width=16)
+    [result] = run("oad-threshold", own_dataset, changes={"training.updates": 60}, precision="int8")["folds"]
+    assert result["streaming"]["int8_share"] > 0
+    assert audit(checkpoint=result["folder"], dataset=own_dataset, long_steps=1024, precision="int8")["passed"]
 
 
 def test_an_int8_run_trains_in_fp32_and_shares_those_weights(cli, own_dataset):

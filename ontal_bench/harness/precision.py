@@ -46,7 +46,7 @@ def _int8_obstacle(method: nn.Module) -> str | None:
         return "gains little on this processor, which has no VNNI instructions. Its weights are rounded to 7 bits"
     if not _are_large_and_most(weights, method):
         return (
-            "gains little for this model, and may be slower than fp32: most of its layers are too small, or of another "
+            "may gain little for this model, and slow its live steps: most of its layers are too small, or of another "
             f"kind. It rounds {_share(weights, method):.0%} of the parameters"
         )
     return None
