@@ -9,14 +9,23 @@ import torch
 from ontal_bench import Instance
 from ontal_bench.methods.interface import Task
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
-from ontal_bench.models.commitnet.network import SpanOutputs
+from ontal_bench.models.commitnet import scene
+from ontal_bench.models.commitnet.network import ChannelDropout, SpanOutputs
 from ontal_bench.models.commitnet.objective import CommitObjective
-from ontal_bench.models.commitnet.stream import longest_wait_steps
+from ontal_bench.models.commitnet.stream import wait_range_steps
 from ontal_bench.models.commitnet.targets import boundary_targets, change_targets, nearby_targets, score_targets
 from ontal_bench.registry.entries import find_method
 
 NONE = [-1, 0, -1]
-TINY = {"model.width": 8, "model.span_width": 8, "model.spans": 2, "data.blend": 0, "data.offset_sigma": 0}
+TINY = {
+    "model.width": 8,
+    "model.span_width": 8,
+    "model.spans": 2,
+    "data.blend": 0,
+    "data.offset_sigma": 0,
+    "decoding.score_threshold": 0.1,
+    "decoding.tolerance": 0.05,
+}
 
 
 def build(changes=()):
@@ -42,14 +51,14 @@ def outputs_of(scores, intervals, change=0.0):
 
 def test_an_instance_is_a_target_from_just_before_its_end_until_a_while_after():
     instances = np.array([[[-3, 5.5, 1], [-9, -1, 0], [np.nan] * 3]])  # the first is cut, the second outside the clip
-    targets = nearby_targets(instances, clip_steps=10, past_steps=3, future_steps=2)[0]
+    targets = nearby_targets(instances, np.arange(10), past_steps=3, future_steps=2)[0]
     assert targets[:, 0].tolist() == [*[NONE] * 4, *([-step, 5.5 - step, 1] for step in range(4, 9)), NONE]
     assert (targets[:, 1:] == NONE).all()
 
 
 def test_of_too_many_targets_those_in_the_middle_are_kept():
     instances = np.array([[[0, end, 0] for end in (6, 1, 5, 2, 4, 3)]], float)
-    targets = nearby_targets(instances, clip_steps=1, past_steps=9, future_steps=9)
+    targets = nearby_targets(instances, np.arange(1), past_steps=9, future_steps=9)
     assert targets[0, 0, :, 1].tolist() == [2, 3, 4, 5]
 
 
@@ -97,13 +106,16 @@ def test_the_loss_terms():
 
 def test_targets_follow_the_features_through_cropping_and_stretching():
     instances = [[30, 40, 0], [55, 70, 1]]
-    objective = objective_of(build({"loss.clip_ticks": 48, "model.lag_ticks": 5}), instances)
+    objective = objective_of(build({"loss.clip_ticks": 48, "model.lag_ticks": 5, "loss.wait_ticks": 2}), instances)
     checked = 0
-    for clip_features, nearby, frame_labels in zip(*objective(0, np.random.default_rng(0)).inputs, strict=True):
+    for features, _, nearby, frame_labels in zip(*objective(0, np.random.default_rng(0)).inputs, strict=True):
+        past_features, clip_features = features.tensor_split([scene.PAST_SAMPLES])
+        assert past_features.max() <= clip_features[0]
         positions = clip_features[clip_features > 0].numpy()
         pace, first = np.polyfit(np.arange(len(positions)) + 0.5, positions, 1)
-        for step, place in (nearby[..., 2] >= 0).nonzero().tolist():
-            start, end, label = nearby[step, place].tolist()
+        for judged, place in (nearby[..., 2] >= 0).nonzero().tolist():
+            step = 2 * judged
+            start, end, label = nearby[judged, place].tolist()
             true_start, true_end, _ = instances[int(label)]
             found = first + pace * (step + np.array([start, end]))
             np.testing.assert_allclose(found, [max(true_start, first), true_end], atol=0.6)
@@ -111,21 +123,71 @@ def test_targets_follow_the_features_through_cropping_and_stretching():
         lagged = positions[:-5]
         for start, end, label in instances:
             assert frame_labels[5 : len(positions), label].tolist() == ((start < lagged) & (lagged < end)).tolist()
-    assert checked > 50
+    assert checked > 25
 
 
-def emitted_by_step(scores, intervals, change):
-    stream = build({"decoding.max_wait_s": 1, "decoding.tolerance": 0.05}).open_stream(rate_hz=4)
+@torch.no_grad()
+def test_judging_every_few_steps_gives_those_steps_answers():
+    network = build().network
+    features = torch.randn(2, 30, 1)
+    dense, _ = network(features, network.empty_state(2))
+    sparse, _ = network(features, network.empty_state(2), judge_every=4)
+    for name in ("score_logits", "intervals", "change"):
+        torch.testing.assert_close(getattr(sparse, name), getattr(dense, name)[:, ::4])
+
+
+@torch.no_grad()
+def test_the_scene_is_a_fading_mean_however_long_the_stream():
+    torch.manual_seed(0)
+    memory = scene.SceneMemory(3, 8)
+    features = torch.randn(1, 100 * scene.FADE_STEPS, 3)  # e^100 would overflow
+    scenes, _ = memory(features, torch.zeros(1, 1, 9))
+    embeddings = memory.embedding(features[0]).relu()
+    for step in (0, 700, scene.MAX_STEPS_AT_ONCE, len(embeddings) - 1):
+        weights = (-torch.arange(step, -1, -1) / scene.FADE_STEPS).softmax(0)
+        expected = memory.norm(weights @ embeddings[: step + 1])
+        torch.testing.assert_close(scenes[0, step], expected, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("first", [20, 400, 3000])
+@torch.no_grad()
+def test_a_clip_starts_with_about_the_memory_that_a_stream_has_there(first):
+    torch.manual_seed(0)
+    memory = scene.SceneMemory(1, 8)
+    features = torch.linspace(-2, 2, first)[None, :, None]
+    _, streamed = memory(features, torch.zeros(1, 1, 9))
+    steps, weights = scene.sample_past(np.array([[first]], float), np.random.default_rng(0))
+    estimated = memory.estimate_sums(features[0, steps], torch.tensor(weights).float())
+    torch.testing.assert_close(estimated, streamed, atol=0.01 * weights.item(), rtol=0)
+
+
+def test_dropout_takes_a_channel_from_a_whole_clip_and_only_in_training():
+    torch.manual_seed(0)
+    dropout = ChannelDropout(0.5)
+    dropped = dropout(torch.ones(2, 5, 40))
+    assert dropped.unique().tolist() == [0, 2]
+    assert (dropped == dropped[:, :1]).all() and not dropped[0].equal(dropped[1])
+    assert dropout.eval()(torch.ones(2, 5, 40)).all()
+
+
+def test_features_too_narrow_to_augment_lose_no_values():
+    assert objective_of(build({"model.input_dropout": 0.5}), [[0, 10, 0]]).input_dropout(torch.ones(40, 5, 1)).all()
+
+
+def emitted_by_step(scores, intervals, change, min_delay_s=0):
+    stream = build({"decoding.max_wait_s": 1, "decoding.min_delay_s": min_delay_s}).open_stream(rate_hz=4)
     emitted = stream.decide(outputs_of(scores, intervals, change), own_row=0)
     return {step: instances for step, instances in enumerate(emitted) if instances}
 
 
-@pytest.mark.parametrize(("settles_at", "step"), [(0, 2), (4, 4), (99, 6)])
-def test_commits_after_the_end_once_the_answer_has_settled_or_the_wait_is_over(settles_at, step):
+@pytest.mark.parametrize(
+    ("settles_at", "min_delay_s", "step"), [(0, 0, 2), (0, 0.25, 2), (0, 0.5, 3), (4, 0.5, 4), (99, 0, 6)]
+)
+def test_commits_after_the_end_once_the_answer_has_settled_or_the_wait_is_over(settles_at, min_delay_s, step):
     steps = range(9)
     intervals = [[[-8 - now, 2 - now]] for now in steps]  # always from step -8 to step 2
     change = [[0.04 if now >= settles_at else 0.06] for now in steps]
-    assert emitted_by_step([[[0.05, 0.5]]] * 9, intervals, change) == {step: [Instance(1, -8, 2, 0.5)]}
+    assert emitted_by_step([[[0.05, 0.5]]] * 9, intervals, change, min_delay_s) == {step: [Instance(1, -8, 2, 0.5)]}
 
 
 def test_a_better_proposal_that_still_waits_holds_back_those_that_overlap_it():
@@ -139,14 +201,26 @@ def test_an_overlapping_proposal_must_outbid_an_emitted_one_and_not_be_its_copy(
     assert list(emitted) == ([0, 1] if is_new else [0])
 
 
-@pytest.mark.parametrize(("tick_steps", "rate_hz", "steps"), [(1, 5, 6.5), (1, 30, 12), (1, 3, 4), (1, 1, 1.5)])
-def test_the_longest_wait_stays_where_the_network_was_trained(tick_steps, rate_hz, steps):
-    assert longest_wait_steps(1.3, tick_steps, rate_hz) == pytest.approx(steps)
+@pytest.mark.parametrize(
+    ("max_ticks", "rate_hz", "steps"),
+    [(12, 5, (1, 6.5)), (12, 30, (6, 12)), (4, 30, (2, 4)), (12, 3, (0.2, 4)), (12, 1, (0, 1.5))],
+)
+def test_the_waits_stay_where_the_network_was_trained(max_ticks, rate_hz, steps):
+    changes = {"decoding.min_delay_s": 0.4, "decoding.max_wait_s": 1.3, "decoding.max_wait_ticks": max_ticks}
+    assert wait_range_steps(build(changes).config.decoding, 1, rate_hz) == pytest.approx(steps)
 
 
 @torch.no_grad()
 def test_finishing_brings_what_still_waits_and_cuts_it_to_the_video():
-    method = build({"model.spans": 1, "model.lag_ticks": 0, "decoding.nms_iou": 1})
+    method = build(
+        {
+            "model.spans": 1,
+            "model.lag_ticks": 0,
+            "model.scene_width": 0,
+            "decoding.min_delay_s": 0,
+            "decoding.nms_iou": 1,
+        }
+    )
     last_layer = method.network.span_head[-1]
     last_layer.weight.zero_()
     last_layer.bias.copy_(torch.tensor([0.0, -9, 0, 0, 0]))  # each step proposes the 4 steps before it

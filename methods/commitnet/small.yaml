@@ -1,23 +1,36 @@
 _base_: ../small-recipe.yaml
-data: {offset_sigma: 0.3}
+data: {blend: 0.5, offset_sigma: 0.4}
 model:
-  width: 64
-  blocks: 6
-  span_width: 48
+  width: 96
+  blocks: 5
+  scene_width: 64
+  span_width: 64
   spans: 10
-  lag_ticks: {fit: {deadline: 0.35, at_least: 1, at_most: 5}}
-  dropout: 0
+  lag_ticks: {fit: {deadline: 0.14, at_least: 1, at_most: 3}}
+  dropout: 0.1
+  input_dropout: 0.15
 loss:
-  past_ticks: {fit: {deadline: 1.2, at_least: 4, at_most: 18}}
-  future_ticks: 2
-  wait_ticks: {fit: {deadline: 0.2, at_least: 1, at_most: 3}}
+  past_ticks: {fit: {deadline: 0.8, at_least: 4, at_most: 12}}
+  future_ticks: {fit: {deadline: 0.27, at_least: 2, at_most: 4}}
+  wait_ticks: {fit: {deadline: 0.2, at_least: 1, at_most: 4}}
   clip_ticks: 256
-  stretch: 0.3
+  stretch: 0.35
   frame_weight: 1
   boundary_weight: 2
-training: {updates: 1500, batch_size: 8, learning_rate: 4.0e-3}
-decoding: {score_threshold: 0.03, nms_iou: 0.15, min_union_s: 0, tolerance: 0.05, max_wait_s: 1.3, outbid_factor: 1.5}
-
+training:
+  updates: {fit: {instances: 0.9, at_least: 1200, at_most: 4000, multiple_of: 100}}
+  batch_size: 8
+  optimizer: muon
+  learning_rate: 4.0e-3
+decoding:
+  score_threshold: 0.03
+  nms_iou: 0.2
+  min_union_s: 0
+  tolerance: 0.25
+  min_delay_s: 0.4
+  max_wait_s: 1.3
+  max_wait_ticks: 4
+  outbid_factor: 1.5
 datasets:
   50salads:
     data: {offset_sigma: 1}

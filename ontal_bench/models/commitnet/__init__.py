@@ -1,25 +1,25 @@
 """CommitNet, our own method: a causal network of constant cost that learns when to commit.
 
-Read `config.py`, `network.py`, `targets.py`, `objective.py`, then `stream.py`. `methods/commitnet/README.md` explains
-the design.
+Read `config.py`, `scene.py`, `network.py`, `targets.py`, `objective.py`, then `stream.py`.
+`methods/commitnet/README.md` explains the design.
 """
 
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-import torch
 from torch import Tensor
 
 from ontal_bench.methods.interface import Instance, Method, Stage, Stream, Task
 from ontal_bench.methods.training_set import TrainingSet
 from ontal_bench.models.commitnet.config import CommitConfig
-from ontal_bench.models.commitnet.network import CommitNetwork
+from ontal_bench.models.commitnet.network import CommitNetwork, State
 from ontal_bench.models.commitnet.objective import CommitObjective
 from ontal_bench.models.commitnet.stream import CommitStream
 
 
 class CommitNet(Method):
     Config = CommitConfig
+    revision = 2
 
     def __init__(self, config: CommitConfig, task: Task) -> None:
         super().__init__(config, task)
@@ -36,12 +36,11 @@ class CommitNet(Method):
     def push_many(self, streams: Sequence[Stream], features: Tensor) -> list[list[Instance]]:
         """The network runs once, on a batch of every stream's state. Each stream then decides for itself."""
         own_streams = cast(Sequence[CommitStream], streams)
-        states = [stream.state for stream in own_streams]
-        batched_state = [torch.cat(parts) for parts in zip(*states, strict=True)]
+        batched_state = State.joined([stream.state for stream in own_streams])
         outputs, batched_state = self.network(features[:, None], batched_state)
 
         emitted = []
         for row, stream in enumerate(own_streams):
-            stream.state = [part[row : row + 1] for part in batched_state]
+            stream.state = batched_state.of_row(row)
             emitted.append(stream.decide(outputs, row)[0])
         return emitted

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ontal_bench.methods.parts.nms import NmsSettings
-from ontal_bench.methods.settings import Fraction, MethodConfig, Settings
+from ontal_bench.methods.settings import MethodConfig, Settings, Share
 
 
 class CommitModel(Settings):
@@ -14,14 +14,16 @@ class CommitModel(Settings):
     span_width: PositiveInt
     spans: PositiveInt  # candidate lengths, spread over those of the training instances
     lag_ticks: NonNegativeInt  # a span ends this long before the newest step
-    dropout: Fraction
+    dropout: Share  # of the blocks' channels, for a whole clip
+    input_dropout: Share = 0  # the same for the feature's values
+    scene_width: NonNegativeInt = 0  # of the scene memory; 0 leaves it out
     pool_spans: bool = True
 
 
 class CommitLoss(Settings):
     past_ticks: PositiveInt  # an instance is a target from this long after its end ...
     future_ticks: NonNegativeInt  # ... back to this long before it
-    wait_ticks: PositiveInt  # the network predicts what waiting this long would change
+    wait_ticks: PositiveInt  # spans are judged this often, and learn what the next judgement will change
     clip_ticks: PositiveInt
     stretch: NonNegativeFloat  # clips are resampled in time by a factor of up to e^stretch
     frame_weight: NonNegativeFloat
@@ -31,7 +33,9 @@ class CommitLoss(Settings):
 
 class CommitDecoding(NmsSettings):
     tolerance: NonNegativeFloat  # commit once waiting is expected to change the answer by less than this
+    min_delay_s: NonNegativeFloat = 0  # but emit nothing sooner than this after its predicted end
     max_wait_s: NonNegativeFloat  # commit at the latest this long after the predicted end
+    max_wait_ticks: PositiveInt = 12  # caps that wait; keep it well below `loss.past_ticks`
     outbid_factor: Annotated[float, Field(ge=1)]  # a proposal that scores this many times an emitted one is new
 
 

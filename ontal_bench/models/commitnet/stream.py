@@ -9,19 +9,19 @@ from ontal_bench.models.commitnet.config import CommitDecoding
 from ontal_bench.models.commitnet.network import CommitNetwork, SpanOutputs
 
 MIN_WAIT_TICKS = 4
-MAX_WAIT_TICKS = 12
 SPARSE_WAIT_S = 1.5
 FLUSH_MARGIN_STEPS = 2  # a predicted end may lie a little after the video's
 
 
-def longest_wait_steps(max_wait_s: float, tick_steps: int, rate_hz: float) -> float:
-    """The setting in steps, kept within the waits at which the network has been trained to answer.
+def wait_range_steps(settings: CommitDecoding, tick_steps: int, rate_hz: float) -> tuple[float, float]:
+    """The shortest and the longest wait after a predicted end, kept where the network has been trained to answer.
 
-    It is at least a few ticks, unless features are so sparse that those would take seconds.
+    The longest is at least a few ticks, unless features are so sparse that those would take seconds.
     """
-    least_steps = min(MIN_WAIT_TICKS * tick_steps, SPARSE_WAIT_S * rate_hz)
-    most_steps = MAX_WAIT_TICKS * tick_steps
-    return min(max(max_wait_s * rate_hz, least_steps), most_steps)
+    few_ticks = min(MIN_WAIT_TICKS * tick_steps, SPARSE_WAIT_S * rate_hz)
+    longest = min(max(settings.max_wait_s * rate_hz, few_ticks), settings.max_wait_ticks * tick_steps)
+    shortest = settings.min_delay_s * rate_hz - 1  # an emission comes only when its step is over
+    return min(max(shortest, 0), longest / 2), longest
 
 
 class CommitStream(BatchedStream):
@@ -31,7 +31,7 @@ class CommitStream(BatchedStream):
         self.state = network.empty_state(1)
         self.nms = OnlineNms(settings, rate_hz)
         self.next_step = 0
-        self.max_wait_steps = longest_wait_steps(settings.max_wait_s, int(network.tick_steps), rate_hz)
+        self.min_wait_steps, self.max_wait_steps = wait_range_steps(settings, int(network.tick_steps), rate_hz)
 
     def replay(self, features: Tensor) -> list[list[Instance]]:
         outputs, self.state = self.network(features[None], self.state)
@@ -46,21 +46,21 @@ class CommitStream(BatchedStream):
         self.next_step += len(scores)
 
         waited_steps = -intervals[..., 1]  # since the predicted end
-        is_settled = (waited_steps >= 0) & (change.clip(min=0) < self.settings.tolerance)
+        is_settled = (waited_steps >= self.min_wait_steps) & (change.clip(min=0) < self.settings.tolerance)
         is_ready = is_settled | (waited_steps >= self.max_wait_steps)
         is_passing = ~(scores < self.settings.score_threshold)  # NaN passes, so that the harness can report it
-        may_emit = (is_passing.any(-1) & is_ready).any(-1)  # (steps,); most steps need no further work
+        is_passing &= (is_passing & is_ready[..., None]).any(1, keepdims=True)  # other classes cannot emit now
 
         emitted: list[list[Instance]] = [[] for _ in scores]
-        for row in np.flatnonzero(may_emit).tolist():
+        for row in np.flatnonzero(is_passing.any((1, 2))).tolist():
             step = first_step + row
             times = (step + intervals[row].astype(float)).tolist()
             span_is_ready = is_ready[row].tolist()
+            passing = np.argwhere(is_passing[row]).tolist()
             readiness = {}
-            for span, label in np.argwhere(is_passing[row]).tolist():
+            for (span, label), score in zip(passing, scores[row][is_passing[row]].tolist(), strict=True):
                 start, end = times[span]
-                proposal = Instance(label, start, end, float(scores[row, span, label]))
-                readiness[proposal] = span_is_ready[span]
+                readiness[Instance(label, start, end, score)] = span_is_ready[span]
             # Suppression comes first, so a better proposal that is still waiting holds back those that overlap it.
             ready = [proposal for proposal in self.nms.suppress(readiness) if readiness[proposal]]
             emitted[row] = self.nms.commit(ready, step, self.settings.outbid_factor)
@@ -71,7 +71,7 @@ class CommitStream(BatchedStream):
         video_steps = self.next_step
         if video_steps == 0:
             return []
-        zero_feature = self.state[0].new_zeros(self.network.task.feature_width)
+        zero_feature = self.state.span_parts.new_zeros(self.network.task.feature_width)
         instances = self.flush(zero_feature, round(self.max_wait_steps) + FLUSH_MARGIN_STEPS)
         return [
             instance._replace(end_step=min(instance.end_step, video_steps))

@@ -15,14 +15,13 @@ MATCH_IOU = 0.3  # of a match, where scores do not estimate the overlap
 
 
 def nearby_targets(
-    instances: NDArray[np.float64], clip_steps: int, past_steps: int, future_steps: int
+    instances: NDArray[np.float64], steps: NDArray[np.int64], past_steps: int, future_steps: int
 ) -> NDArray[np.float64]:
-    """For each step, the instances that end near it: (clips, steps, TARGETS_PER_STEP, [start, end, label]).
+    """For each of `steps`, the instances that end near it: (clips, steps, TARGETS_PER_STEP, [start, end, label]).
 
     instances: (clips, any, [start, end, label]) in steps of their clip, padded with NaN
     """
-    steps = np.arange(clip_steps)
-    targets = np.zeros((len(instances), clip_steps, TARGETS_PER_STEP, 3))
+    targets = np.zeros((len(instances), len(steps), TARGETS_PER_STEP, 3))
     for clip, own in enumerate(instances):
         own = own[own[:, 1] > 0]  # drops the padding too
         by_end = own[own[:, 1].argsort()]
@@ -71,17 +70,17 @@ def score_targets(outputs: SpanOutputs, nearby: Tensor, overlap_scores: bool) ->
 
 
 def change_targets(outputs: SpanOutputs, wait_steps: int) -> tuple[Tensor, Tensor]:
-    """How much each span's answer has changed `wait_steps` later, and how much that matters.
+    """How much each span's answer changes by the next judgement, `wait_steps` later, and how much that matters.
 
-    Both are (clips, steps - wait_steps, spans). The change is that of the interval plus that of the best score, each
+    Both are (clips, judged steps - 1, spans). The change is that of the interval plus that of the best score, each
     from 0 to 1. It matters as much as the span scores now.
     """
-    interval_now = outputs.intervals[:, :-wait_steps]
-    interval_later = outputs.intervals[:, wait_steps:] + wait_steps  # counted from the same step
+    interval_now = outputs.intervals[:, :-1]
+    interval_later = outputs.intervals[:, 1:] + wait_steps  # counted from the same step
     interval_change = 1 - signed_iou(interval_now, interval_later).clamp(min=0)
 
     best_scores = outputs.score_logits.amax(-1).sigmoid()
-    score_now = best_scores[:, :-wait_steps]
-    score_later = best_scores[:, wait_steps:]
+    score_now = best_scores[:, :-1]
+    score_later = best_scores[:, 1:]
     score_change = (score_later - score_now).abs() / torch.maximum(score_later, score_now).clamp(min=1e-6)
     return interval_change + score_change, score_now
