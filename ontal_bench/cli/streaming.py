@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ontal_bench.harness.video import LiveEmission
 
 BACKBONE_HELP = "An image or video model on the Hugging Face hub, or a folder."
-PRECISION_HELP = "bf16 is faster on recent hardware, and rounds more. A dataset folder keeps to one."
+PRECISION_HELP = "bf16 and int8 (a ResNet on a CPU) are faster, and round more. A dataset folder keeps to one."
 FEATURES_HELP = "A .npy array of shape (steps, width), or - for one feature a line on standard input."
 VIDEO_HELP = (
     "A video file, a camera such as /dev/video0, an address such as rtsp://... or udp://..., or - for standard "
@@ -32,7 +32,7 @@ def extract(
     backbone: Annotated[str, Option(help=BACKBONE_HELP)] = "microsoft/resnet-50",
     rate: Annotated[float, Option(help="Features a second.")] = 4,
     device: options.Device = "auto",
-    precision: Annotated[str, Option(metavar="fp32|bf16", help=PRECISION_HELP)] = "fp32",
+    precision: Annotated[str, Option(metavar="fp32|bf16|int8", help=PRECISION_HELP)] = "fp32",
     as_json: options.Json = False,
 ) -> None:
     """Turn videos into a dataset folder's features. Run again, it skips those that are done."""

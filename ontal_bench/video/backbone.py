@@ -18,6 +18,7 @@ from ontal_bench.video import pretrained
 from ontal_bench.video.decoding import Warn
 from ontal_bench.video.fast_cpu import speed_up_resnet
 from ontal_bench.video.frames import Clip, print_warning, sampled_clips
+from ontal_bench.video.int8 import quantize_resnet
 from ontal_bench.video.sources import Source
 
 DEFAULT_FRAME_SIZE = 224
@@ -76,7 +77,8 @@ class Backbone:
         `mean_and_std_only` ignores the processor's other settings, for models trained on release 0.1.0's features.
         """
         self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
-        self._device = device
+        self._is_int8 = precision == "int8"
+        self._device = torch.device("cpu") if self._is_int8 else device  # its kernels are the CPU's
         self._dtype = torch.bfloat16 if precision == "bf16" else torch.float32
         try:
             self._load(precision, mean_and_std_only)
@@ -103,7 +105,9 @@ class Backbone:
         whole_hash = digest([pretrained.files_hash(self.name), asdict(normalisation)])
         self.record = BackboneRecord(self.name, f"{precision}:{whole_hash}")
 
-        if self._device.type == "cpu" and self._encoder.architecture == "resnet":
+        if self._is_int8:
+            quantize_resnet(self._encoder.network)
+        elif self._device.type == "cpu" and self._encoder.architecture == "resnet":
             speed_up_resnet(self._encoder, self._dtype)
         self._encoder.to(self._device, self._dtype)
         self._try_out(missing_weights)
@@ -140,6 +144,8 @@ class Backbone:
         images = np.array([clip.images for clip in clips])  # (clips, frames, size, size, 3)
         pixels = (torch.from_numpy(images).to(self._device) - self._mean) / self._deviation
         pixels = pixels.to(self._dtype).permute(0, 1, 4, 2, 3)  # in memory, the colours stay last
+        if self._is_int8:  # in a batch, how a frame is rounded would depend on later ones
+            return torch.cat([self._encoder(clip) for clip in pixels.split(1)]).numpy()
         return self._encoder(pixels).cpu().numpy()
 
     def features(

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 MIN_RATE_HZ = 0.001
 MAX_RATE_HZ = 240
-PRECISIONS = ("fp32", "bf16")
+PRECISIONS = ("fp32", "bf16", "int8")
 BATCH_FRAMES = {"cpu": 8, "cuda": 64}
 OUTDATED_FOLDER = "outdated-features"
 MIN_PYAV_VERSION = 18  # earlier ones crash on some formats, and get colours wrong
@@ -61,6 +61,8 @@ def extract(
     warnings = [f"Skipped, for lack of a video's suffix: {some(skipped, 50)}."] if skipped else []
     if precision == "bf16" and chosen_device.type == "cpu" and not has_fast_bf16():
         note("Warning: this processor has no bf16 instructions, so --precision fp32 is probably faster.")
+    if precision == "int8" and chosen_device.type != "cpu":
+        note("Warning: --precision int8 runs on the CPU. With a GPU, --precision bf16 is probably faster.")
     with exclusive(folder), progress("Extracting", len(files)) as advance:
         _prepare_folder(folder, files, model, recipe)
         for file in files:
