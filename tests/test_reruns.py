@@ -228,3 +228,19 @@ def test_the_annotations_of_a_run_can_be_read_whatever_its_videos_are_called(cli
     (own_dataset / "annotations.json").write_text(json.dumps({"database": renamed}))
     run("oad-threshold", own_dataset, changes=QUICK, out="out")
     assert cli("report", "out").code == 0
+
+
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_a_library_installed_into_any_folder_is_not_taken_for_the_users_code(tmp_path, monkeypatch, is_installed):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_script.py").write_text("import some_library")
+    (tmp_path / "some_library.py").write_text("VALUE = 1")
+    if is_installed:
+        (tmp_path / "some_library-1.0.dist-info").mkdir()
+        (tmp_path / "some_library-1.0.dist-info" / "RECORD").write_text("some_library.py,,\n")
+    hashes = [sources.source_hash(["own_script"])]
+    for name in ("some_library.py", "own_script.py"):
+        (tmp_path / name).write_text((tmp_path / name).read_text() + "\nMORE = 2")
+        hashes.append(sources.source_hash(["own_script"]))
+    assert (hashes[0] == hashes[1]) == is_installed
+    assert hashes[1] != hashes[2]

@@ -6,6 +6,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.machinery import PathFinder
+from importlib.metadata import distributions
 from importlib.util import decode_source, resolve_name
 from pathlib import Path
 from types import ModuleType
@@ -15,7 +16,8 @@ from ontal_bench.storage import digest
 
 # The rest of our package reads data, which has a hash of its own, or decides no number.
 OUR_DECIDING_PACKAGES = tuple(
-    f"ontal_bench.{name}" for name in ("methods", "models", "training", "harness", "overlap", "experiments.fitting")
+    f"ontal_bench.{name}"
+    for name in ("methods", "models", "training", "harness", "overlap", "torch_private", "experiments.fitting")
 )
 STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
@@ -71,8 +73,17 @@ def _followed_file(name: str, own_packages: set[str]) -> Path | None:
     path = _file_of(name)
     if path is None or package in own_packages:
         return path
-    is_library = path.is_relative_to(STANDARD_LIBRARY) or {"site-packages", "dist-packages"} & set(path.parts)
-    return None if is_library else path
+    if path.is_relative_to(STANDARD_LIBRARY) or {"site-packages", "dist-packages"} & set(path.parts):
+        return None
+    return None if any(map(path.is_relative_to, _installed_elsewhere(tuple(sys.path)))) else path
+
+
+@cache
+def _installed_elsewhere(folders: tuple[str, ...]) -> set[Path]:
+    """The packages that `pip install --target` or an unpacked wheel has put on the path."""
+    unusual = [folder for folder in folders if not folder.endswith("-packages")]
+    installed = [one for one in distributions(path=unusual) if one.read_text("RECORD")]  # a checkout has no RECORD
+    return {Path(str(one.locate_file(file.parts[0]))) for one in installed for file in one.files or ()}
 
 
 def _file_of(name: str) -> Path | None:
