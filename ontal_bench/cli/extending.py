@@ -49,6 +49,7 @@ def audit(
     updates: Annotated[int, Option(help="Of the brief training, per stage.")] = 150,
     long_steps: Annotated[int, Option(help="Length of the stream on which state and time must stay flat.")] = 16_384,
     device: options.Device = "cpu",
+    precision: Annotated[str, Option(metavar="fp32|int8", help="What the streams compute in.")] = "fp32",
     data_root: options.DataRoot = None,
     as_json: options.Json = False,
 ) -> None:
@@ -64,6 +65,7 @@ def audit(
         updates=updates,
         long_steps=long_steps,
         device=device,
+        precision=precision,
         data_root=data_root,
     )
     report(outcome, as_json, _describe)

@@ -6,7 +6,7 @@ from statistics import fmean
 import torch
 from torch import Tensor, nn
 
-from ontal_bench.methods.parts import torch_private
+from ontal_bench import torch_private
 from ontal_bench.methods.parts.int8 import FULL_LEVELS, weight_levels
 from ontal_bench.methods.parts.int8_calls import rounded_weights
 from ontal_bench.methods.parts.packing import suits_int8

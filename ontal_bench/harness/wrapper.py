@@ -175,7 +175,7 @@ class WrappedMethod(nn.Module):
     def prepare(self, ticks: NDArray[Any]) -> Tensor:
         """Pooled features, (..., width), as the method takes them. Always a copy, which the method may keep."""
         tensor = torch.from_numpy(np.require(ticks, np.float32, "W")).to(self.device, non_blocking=True)
-        standardized = (tensor - self.feature_mean) / self.feature_scale
+        standardized = (tensor - self.feature_mean).div_(self.feature_scale)
         if self.feature_limit is not None:
             standardized.clamp_(-self.feature_limit, self.feature_limit)
         return standardized.to(self._dtype)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ontal_bench import torch_private
 from ontal_bench.errors import UserError
-from ontal_bench.methods.parts import torch_private
 from ontal_bench.methods.parts.cuda_graphs import Graphed
 from ontal_bench.methods.parts.layers import at_least_float32
 from ontal_bench.methods.settings import MethodConfig, Optimization

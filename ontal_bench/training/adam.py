@@ -4,7 +4,7 @@
 model its checks in each step take longer than the kernel does.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -53,7 +53,7 @@ class Adam:
         moments = [self.moments[weight] for weight in weights]
         adam(
             params=weights,
-            grads=[weight.grad for weight in weights],
+            grads=[cast(Tensor, weight.grad) for weight in weights],
             exp_avgs=[each.mean for each in moments],
             exp_avg_sqs=[each.mean_square for each in moments],
             max_exp_avg_sqs=[],

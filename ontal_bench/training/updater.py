@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ontal_bench import torch_private
 from ontal_bench.methods.interface import Deferred, Stage
-from ontal_bench.methods.parts import torch_private
 from ontal_bench.methods.parts.cuda_graphs import Graphed
 from ontal_bench.training import processes
 from ontal_bench.training.adam import Adam

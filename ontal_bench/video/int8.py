@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from ontal_bench.torch_private import Geometry, Int8Kernels
 from ontal_bench.video.fast_cpu import speed_up_resnet
-from ontal_bench.video.torch_private import Geometry, Int8Kernels
 
 MAX_WEIGHT = 127
 # Inputs could go up to 255. But processors without VNNI add two products in 16 bits, which that would overflow.

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ontal_bench.methods.parts import torch_private
+from ontal_bench import torch_private
 
 FULL_LEVELS = 127
 # Without VNNI instructions, a processor adds two products in 16 bits. 2 * 255 * 63 just fits, and 2 * 255 * 127 not.

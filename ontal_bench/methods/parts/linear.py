@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ontal_bench.methods.parts import torch_private
+from ontal_bench import torch_private
 from ontal_bench.methods.parts.packing import packed_product
 
 MIN_MULTIPLICATIONS = 2**22  # below this, oneDNN's set-up costs more than it saves

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ontal_bench.methods.parts import torch_private
+from ontal_bench import torch_private
 from ontal_bench.methods.parts.int8 import Int8Product, weight_levels
 
 MIN_INT8_VALUES = 256 * 256

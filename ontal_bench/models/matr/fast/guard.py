@@ -11,7 +11,7 @@ from typing import Any
 
 from torch import nn
 
-from ontal_bench.methods.parts import torch_private
+from ontal_bench import torch_private
 from ontal_bench.models.matr.stream import MatrStream
 from ontal_bench.storage import digest
 
@@ -22,7 +22,7 @@ PACKAGE = Path(__file__).parents[3]
 TESTED_CODE = {
     "methods/parts/attention.py": "b4c62605b9a45a2a",
     "methods/parts/layers.py": "fbeb028d203d4f01",
-    "methods/parts/linear.py": "7a45afc9ad87a9c9",
+    "methods/parts/linear.py": "9607526df3e7faa6",
     "methods/parts/transformer.py": "b87681e40ab0ad96",
     "methods/parts/windows.py": "d4ed178ef6e570e8",
     "models/matr/__init__.py": "32acbff7fb118500",

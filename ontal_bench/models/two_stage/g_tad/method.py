@@ -28,7 +28,7 @@ class GTad(TwoStageMethod):
         self.classifier = Classifier(task, config.classifier)
 
     def stages(self, data: TrainingSet) -> Iterator[Stage]:
-        """Neither stage needs the other. The costly one is first, since that is the one that `speed` times."""
+        """Neither stage needs the other."""
         config = self.config
         windows = sum(len(cut_into_sections(steps, config.model.window_steps)) for steps in data.lengths)
         yield Stage("detector", self.network, config.training, windows, GTadObjective(self.network, config, data))

@@ -1,11 +1,17 @@
 """Every use of a private part of torch. Each has no public equivalent, and any release of torch may drop it.
 
-`tests/test_torch_private.py` calls each of them, and checks that no other module has one.
+`tests/test_torch_private.py` and `tests/test_video_int8.py` call them, and the first checks that
+no other module has one.
 """
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as torch_module
+
+FLOAT32_OUTPUT = (1.0, 0, torch.float32)  # scale, zero point and type
 
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -77,3 +83,36 @@ def quantize_rows(rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     width = rows.shape[-1]
     _, steps, minima = fused.view(torch.float32).split_with_sizes((width // 4, 1, 1), -1)
     return torch.narrow_copy(fused, -1, 0, width), steps, minima
+
+
+class Geometry(NamedTuple):
+    """Of a 2-D convolution, in the order that oneDNN takes it."""
+
+    stride: Sequence[int]
+    padding: Sequence[int]
+    dilation: Sequence[int]
+    groups: int
+
+
+class Int8Kernels:
+    """A convolution through oneDNN, whose weights are `scales`, (outputs,), times int8 `weight`.
+
+    Its images are `scale` times uint8 `levels`, and its outputs are float32.
+    """
+
+    def __init__(self, weight: Tensor, scales: Tensor, bias: Tensor, geometry: Geometry, shape: torch.Size) -> None:
+        """The weights are laid out for images of this `shape`. Any other works, but slowly."""
+        packed = torch.ops.onednn.qconv_prepack(weight, scales, 1.0, 0, *geometry, list(shape))
+        zero_points = torch.zeros_like(scales, dtype=torch.int64)
+        self._weights = (packed, scales, zero_points)
+        self._settings = (bias, *geometry, *FLOAT32_OUTPUT)
+
+    def convolve(self, levels: Tensor, scale: float, relu: bool) -> Tensor:
+        activation = "relu" if relu else "none"
+        return torch.ops.onednn.qconv2d_pointwise(levels, scale, 0, *self._weights, *self._settings, activation, [], "")
+
+    def add_and_relu(self, levels: Tensor, scale: float, skip: Tensor) -> Tensor:
+        """ReLU(skip + the convolution), written over `skip`."""
+        return torch.ops.onednn.qconv2d_pointwise.binary(
+            levels, scale, 0, *self._weights, skip, *self._settings, 1.0, 0, "sum", 1.0, "relu", [], ""
+        )
