@@ -10,7 +10,7 @@ from ontal_bench import Instance
 from ontal_bench.methods.interface import Task
 from ontal_bench.methods.training_set import TrainingSet, TrainingVideo
 from ontal_bench.models.commitnet import scene
-from ontal_bench.models.commitnet.network import ChannelDropout, SpanOutputs
+from ontal_bench.models.commitnet.network import SpanOutputs
 from ontal_bench.models.commitnet.objective import CommitObjective
 from ontal_bench.models.commitnet.stream import wait_range_steps
 from ontal_bench.models.commitnet.targets import boundary_targets, change_targets, nearby_targets, score_targets
@@ -25,6 +25,7 @@ TINY = {
     "data.offset_sigma": 0,
     "decoding.score_threshold": 0.1,
     "decoding.tolerance": 0.05,
+    "decoding.scene_power": 0,
 }
 
 
@@ -108,9 +109,7 @@ def test_targets_follow_the_features_through_cropping_and_stretching():
     instances = [[30, 40, 0], [55, 70, 1]]
     objective = objective_of(build({"loss.clip_ticks": 48, "model.lag_ticks": 5, "loss.wait_ticks": 2}), instances)
     checked = 0
-    for features, _, nearby, frame_labels in zip(*objective(0, np.random.default_rng(0)).inputs, strict=True):
-        past_features, clip_features = features.tensor_split([scene.PAST_SAMPLES])
-        assert past_features.max() <= clip_features[0]
+    for clip_features, nearby, frame_labels in zip(*objective(0, np.random.default_rng(0)).inputs, strict=True):
         positions = clip_features[clip_features > 0].numpy()
         pace, first = np.polyfit(np.arange(len(positions)) + 0.5, positions, 1)
         for judged, place in (nearby[..., 2] >= 0).nonzero().tolist():
@@ -139,44 +138,41 @@ def test_judging_every_few_steps_gives_those_steps_answers():
 @torch.no_grad()
 def test_the_scene_is_a_fading_mean_however_long_the_stream():
     torch.manual_seed(0)
-    memory = scene.SceneMemory(3, 8)
-    features = torch.randn(1, 100 * scene.FADE_STEPS, 3)  # e^100 would overflow
-    scenes, _ = memory(features, torch.zeros(1, 1, 9))
-    embeddings = memory.embedding(features[0]).relu()
-    for step in (0, 700, scene.MAX_STEPS_AT_ONCE, len(embeddings) - 1):
+    classifier = scene.SceneClassifier(Task(3, 4))
+    classifier.linear.weight.normal_(0, 10)
+    features = torch.randn(100 * scene.FADE_STEPS, 3)  # e^100 would overflow
+    likelihoods, _ = classifier(features, classifier.empty_state())
+    for step in (0, 700, scene.MAX_STEPS_AT_ONCE, len(features) - 1):
         weights = (-torch.arange(step, -1, -1) / scene.FADE_STEPS).softmax(0)
-        expected = memory.norm(weights @ embeddings[: step + 1])
-        torch.testing.assert_close(scenes[0, step], expected, atol=1e-3, rtol=0)
+        expected = classifier.linear(weights @ features[: step + 1]).sigmoid()
+        torch.testing.assert_close(likelihoods[step], expected / expected.max(), atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("first", [20, 400, 3000])
+@pytest.mark.parametrize("end", [20, 400, 3000])
+def test_the_scene_is_trained_on_the_mean_that_a_stream_has_and_on_all_classes_of_the_video(end):
+    features = np.linspace(0, 1, 4000, dtype=np.float32)[:, None]
+    instances = np.array([[0, end, 0], [5, end, 2]], float)
+    videos = [TrainingVideo(4000, 4, own, features.__getitem__) for own in (instances[:0], instances)]
+    data = TrainingSet(videos, 1, build().config.data, torch.from_numpy)
+    objective = scene.SceneObjective(scene.SceneClassifier(Task(1, 3)), data, batch_size=8)
+    scenes, holds_class = objective(0, np.random.default_rng(0)).inputs
+    expected = np.average(features[:end, 0], weights=np.exp(np.arange(end) / scene.FADE_STEPS))
+    assert scenes.mean().item() == pytest.approx(expected, rel=0.01)
+    assert holds_class.tolist() == [[1, 0, 1]] * 8
+
+
 @torch.no_grad()
-def test_a_clip_starts_with_about_the_memory_that_a_stream_has_there(first):
-    torch.manual_seed(0)
-    memory = scene.SceneMemory(1, 8)
-    features = torch.linspace(-2, 2, first)[None, :, None]
-    _, streamed = memory(features, torch.zeros(1, 1, 9))
-    steps, weights = scene.sample_past(np.array([[first]], float), np.random.default_rng(0))
-    estimated = memory.estimate_sums(features[0, steps], torch.tensor(weights).float())
-    torch.testing.assert_close(estimated, streamed, atol=0.01 * weights.item(), rtol=0)
-
-
-def test_dropout_takes_a_channel_from_a_whole_clip_and_only_in_training():
-    torch.manual_seed(0)
-    dropout = ChannelDropout(0.5)
-    dropped = dropout(torch.ones(2, 5, 40))
-    assert dropped.unique().tolist() == [0, 2]
-    assert (dropped == dropped[:, :1]).all() and not dropped[0].equal(dropped[1])
-    assert dropout.eval()(torch.ones(2, 5, 40)).all()
-
-
-def test_features_too_narrow_to_augment_lose_no_values():
-    assert objective_of(build({"model.input_dropout": 0.5}), [[0, 10, 0]]).input_dropout(torch.ones(40, 5, 1)).all()
+def test_a_class_that_the_scene_speaks_against_scores_lower():
+    method = build({"decoding.scene_power": 0.5})
+    method.scene.linear.bias.copy_(torch.tensor([0.8, 0.2]).logit())
+    outputs = outputs_of([[[0.6, 0.6]]], [[[-20, -10]]])
+    [emitted] = method.open_stream(rate_hz=4).decide(torch.ones(1, 1), outputs, own_row=0)
+    assert [instance.score for instance in emitted] == pytest.approx([0.6, 0.3])
 
 
 def emitted_by_step(scores, intervals, change, min_delay_s=0):
     stream = build({"decoding.max_wait_s": 1, "decoding.min_delay_s": min_delay_s}).open_stream(rate_hz=4)
-    emitted = stream.decide(outputs_of(scores, intervals, change), own_row=0)
+    emitted = stream.decide(torch.zeros(len(scores), 1), outputs_of(scores, intervals, change), own_row=0)
     return {step: instances for step, instances in enumerate(emitted) if instances}
 
 
@@ -216,7 +212,6 @@ def test_finishing_brings_what_still_waits_and_cuts_it_to_the_video():
         {
             "model.spans": 1,
             "model.lag_ticks": 0,
-            "model.scene_width": 0,
             "decoding.min_delay_s": 0,
             "decoding.nms_iou": 1,
         }

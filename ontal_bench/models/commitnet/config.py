@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from ontal_bench.methods.parts.nms import NmsSettings
-from ontal_bench.methods.settings import MethodConfig, Settings, Share
+from ontal_bench.methods.settings import Fraction, MethodConfig, Optimization, Settings
 
 
 class CommitModel(Settings):
@@ -14,9 +14,7 @@ class CommitModel(Settings):
     span_width: PositiveInt
     spans: PositiveInt  # candidate lengths, spread over those of the training instances
     lag_ticks: NonNegativeInt  # a span ends this long before the newest step
-    dropout: Share  # of the blocks' channels, for a whole clip
-    input_dropout: Share = 0  # the same for the feature's values
-    scene_width: NonNegativeInt = 0  # of the scene memory; 0 leaves it out
+    dropout: Fraction
     pool_spans: bool = True
 
 
@@ -36,10 +34,12 @@ class CommitDecoding(NmsSettings):
     min_delay_s: NonNegativeFloat = 0  # but emit nothing sooner than this after its predicted end
     max_wait_s: NonNegativeFloat  # commit at the latest this long after the predicted end
     max_wait_ticks: PositiveInt = 12  # caps that wait; keep it well below `loss.past_ticks`
+    scene_power: NonNegativeFloat = 0.5  # scores are multiplied by this power of the scene classifier's answer
     outbid_factor: Annotated[float, Field(ge=1)]  # a proposal that scores this many times an emitted one is new
 
 
 class CommitConfig(MethodConfig):
     model: CommitModel
     loss: CommitLoss
+    scene_training: Optimization | None = None  # without it, there is no scene classifier
     decoding: CommitDecoding

@@ -1,6 +1,5 @@
-"""A scene memory, causal convolutions, and a head that judges spans of several lengths which all ended a moment ago."""
+"""Causal convolutions, and a head that judges spans of several lengths which all ended a moment ago."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from ontal_bench.methods.interface import Task
 from ontal_bench.methods.parts.layers import at_least_float32
 from ontal_bench.methods.parts.linear import Linear
 from ontal_bench.models.commitnet.config import CommitModel
-from ontal_bench.models.commitnet.scene import SceneMemory
 
 TYPICAL_ACTION_TICKS = 20  # a tick is sized so that the median instance lasts about this many ...
 MAX_TICK_S = 0.4  # ... unless it would then add too much delay
@@ -21,24 +19,8 @@ END_SCALE_TICKS = 8  # the unit in which the head moves a span's end
 MAX_LOG_LENGTH = 5  # the head changes a span's length by a factor of at most e^5
 INITIAL_SCORE_LOGIT = -4  # most spans hold nothing
 
-
-class State(NamedTuple):
-    """All that the network remembers. Its size never changes."""
-
-    scene_sums: Tensor  # (batch, 1, scene_width + 1)
-    block_inputs: list[Tensor]  # for each block, (batch, 2 * dilation, width)
-    span_parts: Tensor  # (batch, longest span, 2 * span_width)
-
-    @classmethod
-    def joined(cls, states: Sequence["State"]) -> "State":
-        """The states of several streams as one batch."""
-        scene_sums, block_inputs, span_parts = zip(*states, strict=True)
-        by_block = [torch.cat(inputs) for inputs in zip(*block_inputs, strict=True)]
-        return cls(torch.cat(scene_sums), by_block, torch.cat(span_parts))
-
-    def of_row(self, row: int) -> "State":
-        own = slice(row, row + 1)
-        return State(self.scene_sums[own], [inputs[own] for inputs in self.block_inputs], self.span_parts[own])
+# Each block's recent inputs, and last the recent span features. All are (batch, steps kept, width).
+State = list[Tensor]
 
 
 class SpanOutputs(NamedTuple):
@@ -48,23 +30,13 @@ class SpanOutputs(NamedTuple):
     frame_logits: Tensor  # (batch, steps, classes + 1), of the step `lag_ticks` back; for training only
 
 
-class ChannelDropout(nn.Dropout1d):
-    """Drops a channel of (batch, steps, width) at all steps. Neighbouring steps would make up for a single one."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not self.training or not self.p:
-            return input
-        mask = super().forward(input.new_ones(len(input), input.shape[2], 1))
-        return input * mask.mT
-
-
 class CausalBlock(nn.Module):
     """A residual convolution over the newest step and two earlier ones, written as one matrix product."""
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.mix = nn.Sequential(Linear(3 * width, width), nn.ReLU(), ChannelDropout(dropout), Linear(width, width))
+        self.mix = nn.Sequential(Linear(3 * width, width), nn.ReLU(), nn.Dropout(dropout), Linear(width, width))
 
     def forward(self, tokens: Tensor, recent: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the output and the next `recent`.
@@ -94,9 +66,6 @@ class CommitNetwork(nn.Module):
         self.register_buffer("tick_steps", torch.tensor(1))
 
         self.projection = Linear(task.feature_width, width)
-        if settings.scene_width:
-            self.scene = SceneMemory(task.feature_width, settings.scene_width)
-            self.scene_head = Linear(settings.scene_width, width + task.num_classes)  # a context and a class prior
         self.blocks = nn.ModuleList(CausalBlock(width, settings.dropout) for _ in range(settings.blocks))
         self.norm = nn.LayerNorm(width)
         self.frame_head = Linear(width, task.num_classes + 1)
@@ -126,16 +95,14 @@ class CommitNetwork(nn.Module):
 
     def empty_state(self, batch: int) -> State:
         """The state before a video's first step. Its lengths set the blocks' dilations."""
-        settings = self.settings
-        zeros = self.span_codes.new_zeros
         tick_steps = int(self.tick_steps)
-        block_inputs = []
-        for index in range(settings.blocks):
+        state = []
+        for index in range(self.settings.blocks):
             dilation = 2**index * tick_steps if index else 1  # the first block reads every step
-            block_inputs.append(zeros(batch, 2 * dilation, settings.width))
-        scene_sums = at_least_float32(zeros(batch, 1, settings.scene_width + 1))
-        span_parts = zeros(batch, int(self.span_steps.max()), 2 * settings.span_width)
-        return State(scene_sums, block_inputs, span_parts)
+            state.append(self.span_codes.new_zeros(batch, 2 * dilation, self.settings.width))
+        longest_span = int(self.span_steps.max())
+        state.append(self.span_codes.new_zeros(batch, longest_span, 2 * self.settings.span_width))
+        return state
 
     def forward(self, features: Tensor, state: State, judge_every: int = 1) -> tuple[SpanOutputs, State]:
         """Any number of steps, (batch, steps, feature width): a training clip and a live step take the same path.
@@ -143,31 +110,23 @@ class CommitNetwork(nn.Module):
         Neighbouring steps teach the head nearly the same, so training has it judge only every few.
         """
         hidden = self.projection(features)
-        scene_sums = state.scene_sums
-        class_priors: Tensor | float = 0
-        if self.settings.scene_width:
-            scene, scene_sums = self.scene(features, scene_sums)
-            context, priors = self.scene_head(scene).split([self.settings.width, self.task.num_classes], dim=-1)
-            hidden = hidden + context
-            class_priors = priors[:, ::judge_every, None]  # the same for all spans
-
-        block_inputs = []
-        for block, recent in zip(self.blocks, state.block_inputs, strict=True):
+        next_state = []
+        for block, recent in zip(self.blocks, state[:-1], strict=True):
             hidden, recent = block(hidden, recent)
-            block_inputs.append(recent)
+            next_state.append(recent)
         hidden = self.norm(hidden)
 
-        spans, span_parts = self._describe_spans(hidden, state.span_parts, judge_every)
+        spans, recent = self._describe_spans(hidden, state[-1], judge_every)
+        next_state.append(recent)
+
         answers = at_least_float32(self.span_head(spans))
         score_logits, regressions = answers.split([self.task.num_classes, 3], dim=-1)
         end_offsets, log_lengths, change = regressions.unbind(-1)
         ends = (END_SCALE_TICKS * end_offsets - self.settings.lag_ticks) * self.tick_steps
         lengths = self.span_steps * log_lengths.clamp(-MAX_LOG_LENGTH, MAX_LOG_LENGTH).exp()
         intervals = torch.stack([ends - lengths, ends], dim=-1)
-
         frame_logits = at_least_float32(self.frame_head(hidden))
-        outputs = SpanOutputs(score_logits + class_priors, intervals, change, frame_logits)
-        return outputs, State(scene_sums, block_inputs, span_parts)
+        return SpanOutputs(score_logits, intervals, change, frame_logits), next_state
 
     def _describe_spans(self, hidden: Tensor, recent: Tensor, judge_every: int) -> tuple[Tensor, Tensor]:
         """A vector for each span, (batch, judged steps, spans, span_width), and the next `recent`.

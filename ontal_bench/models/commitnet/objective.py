@@ -10,8 +10,7 @@ from ontal_bench.methods.parts.losses import distance_iou_loss, masked_mean, sof
 from ontal_bench.methods.parts.step_labels import StepLabels
 from ontal_bench.methods.training_set import TrainingSet
 from ontal_bench.models.commitnet.config import CommitConfig
-from ontal_bench.models.commitnet.network import ChannelDropout, CommitNetwork, SpanOutputs
-from ontal_bench.models.commitnet.scene import PAST_SAMPLES, sample_past
+from ontal_bench.models.commitnet.network import CommitNetwork, SpanOutputs
 from ontal_bench.models.commitnet.targets import boundary_targets, change_targets, nearby_targets, score_targets
 
 CLIP_STEPS_PER_LONG_INSTANCE_STEP = 1.5  # a clip must have room for a long instance and for what follows it
@@ -25,8 +24,6 @@ class CommitObjective:
         self.config = config
         self.data = data
         self.labels = StepLabels(data, network.task.num_classes)
-        is_redundant = network.task.feature_width >= config.data.min_augmented_width
-        self.input_dropout = ChannelDropout(config.model.input_dropout if is_redundant else 0)
 
         instances = np.concatenate([video.instances for video in data.videos])
         instance_steps = instances[:, 1] - instances[:, 0]
@@ -58,23 +55,17 @@ class CommitObjective:
         firsts = np.minimum(centered_firsts, latest_firsts).clip(min=0).round()  # (clips, 1)
         clip_steps = np.arange(self.clip_steps)
         video_steps = (firsts + (clip_steps + 0.5) * paces).astype(np.int64)  # (clips, clip_steps)
-        earlier_steps, past_weights = sample_past(firsts, rng)
-        features = data.read_augmented(videos, np.concatenate([earlier_steps, video_steps], axis=1), rng)
+        features = data.read_augmented(videos, video_steps, rng)
 
         instances = data.instances[videos]
         instances[..., :2] = (instances[..., :2] - firsts[..., None]) / paces[..., None]  # in clip steps
         nearby = nearby_targets(instances, clip_steps[:: self.wait_steps], self.past_steps, self.future_steps)
         lagged_steps = video_steps[:, (clip_steps - self.lag_steps).clip(min=0)]
-        frame_labels = self.labels(videos, lagged_steps)
-        return Deferred(self.losses, [features, data.tensor(past_weights), data.tensor(nearby), frame_labels])
+        return Deferred(self.losses, [features, data.tensor(nearby), self.labels(videos, lagged_steps)])
 
-    def losses(self, features: Tensor, past_weights: Tensor, nearby: Tensor, frame_labels: Tensor) -> dict[str, Tensor]:
-        """features: (clips, PAST_SAMPLES + steps, width). Only the scene memory knows what came before a clip."""
-        past_features, clip_features = self.input_dropout(features).tensor_split([PAST_SAMPLES], dim=1)
-        state = self.empty_state
-        if self.config.model.scene_width:
-            state = state._replace(scene_sums=self.network.scene.estimate_sums(past_features, past_weights))
-        outputs, _ = self.network(clip_features, state, judge_every=self.wait_steps)
+    def losses(self, features: Tensor, nearby: Tensor, frame_labels: Tensor) -> dict[str, Tensor]:
+        """features: (clips, steps, width). Each clip starts from the empty state, as a video does."""
+        outputs, _ = self.network(features, self.empty_state, judge_every=self.wait_steps)
         return self.terms(outputs, nearby, frame_labels)
 
     def terms(self, outputs: SpanOutputs, nearby: Tensor, frame_labels: Tensor) -> dict[str, Tensor]:

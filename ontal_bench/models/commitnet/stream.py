@@ -7,6 +7,7 @@ from ontal_bench.methods.interface import BatchedStream, Instance
 from ontal_bench.methods.parts.nms import OnlineNms
 from ontal_bench.models.commitnet.config import CommitDecoding
 from ontal_bench.models.commitnet.network import CommitNetwork, SpanOutputs
+from ontal_bench.models.commitnet.scene import SceneClassifier
 
 MIN_WAIT_TICKS = 4
 SPARSE_WAIT_S = 1.5
@@ -25,21 +26,25 @@ def wait_range_steps(settings: CommitDecoding, tick_steps: int, rate_hz: float) 
 
 
 class CommitStream(BatchedStream):
-    def __init__(self, network: CommitNetwork, settings: CommitDecoding, rate_hz: float) -> None:
+    def __init__(
+        self, network: CommitNetwork, scene: SceneClassifier | None, settings: CommitDecoding, rate_hz: float
+    ) -> None:
         self.network = network
+        self.scene = scene
         self.settings = settings
         self.state = network.empty_state(1)
+        self.scene_state = None if scene is None else scene.empty_state()
         self.nms = OnlineNms(settings, rate_hz)
         self.next_step = 0
         self.min_wait_steps, self.max_wait_steps = wait_range_steps(settings, int(network.tick_steps), rate_hz)
 
     def replay(self, features: Tensor) -> list[list[Instance]]:
         outputs, self.state = self.network(features[None], self.state)
-        return self.decide(outputs, 0)
+        return self.decide(features, outputs, 0)
 
-    def decide(self, outputs: SpanOutputs, own_row: int) -> list[list[Instance]]:
-        """What is emitted at each of the next steps, given this stream's row in the batch of `outputs`."""
-        scores = outputs.score_logits[own_row].sigmoid().cpu().numpy()  # (steps, spans, classes)
+    def decide(self, features: Tensor, outputs: SpanOutputs, own_row: int) -> list[list[Instance]]:
+        """What is emitted at each of the next steps, given their features and this stream's row in `outputs`."""
+        scores = self._weighted_by_scene(outputs.score_logits[own_row].sigmoid(), features).cpu().numpy()
         intervals = outputs.intervals[own_row].cpu().numpy()  # (steps, spans, 2)
         change = outputs.change[own_row].cpu().numpy()  # (steps, spans)
         first_step = self.next_step
@@ -66,12 +71,19 @@ class CommitStream(BatchedStream):
             emitted[row] = self.nms.commit(ready, step, self.settings.outbid_factor)
         return emitted
 
+    def _weighted_by_scene(self, scores: Tensor, features: Tensor) -> Tensor:
+        """(steps, spans, classes) -> the same, lower for classes that this video does not seem to hold."""
+        if self.scene is None:
+            return scores
+        likelihoods, self.scene_state = self.scene(features, self.scene_state)
+        return scores * likelihoods[:, None] ** self.settings.scene_power
+
     def finish(self) -> list[Instance]:
         """Zero features let every proposal wait out its time. What they bring is cut to the video."""
         video_steps = self.next_step
         if video_steps == 0:
             return []
-        zero_feature = self.state.span_parts.new_zeros(self.network.task.feature_width)
+        zero_feature = self.state[0].new_zeros(self.network.task.feature_width)
         instances = self.flush(zero_feature, round(self.max_wait_steps) + FLUSH_MARGIN_STEPS)
         return [
             instance._replace(end_step=min(instance.end_step, video_steps))
