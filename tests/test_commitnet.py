@@ -170,6 +170,7 @@ def test_a_class_that_the_scene_speaks_against_scores_lower():
     assert [instance.score for instance in emitted] == pytest.approx([0.6, 0.3])
 
 
+@torch.no_grad()
 def emitted_by_step(scores, intervals, change, min_delay_s=0):
     stream = build({"decoding.max_wait_s": 1, "decoding.min_delay_s": min_delay_s}).open_stream(rate_hz=4)
     emitted = stream.decide(torch.zeros(len(scores), 1), outputs_of(scores, intervals, change), own_row=0)

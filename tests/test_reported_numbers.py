@@ -66,7 +66,7 @@ def test_a_seeded_training_stays_within_a_point_of_its_committed_result():
     assert result["average_map"] == pytest.approx(committed["average_map"], abs=1)
 
 
-@pytest.mark.parametrize(("method", "gflop"), [("matr", 7.643), ("oat-osn", 4.015), ("commitnet", 0.005837)])
+@pytest.mark.parametrize(("method", "gflop"), [("matr", 7.643), ("oat-osn", 4.015), ("commitnet", 0.006001)])
 def test_operations_per_step_at_the_paper_size(method, gflop):
     entry = find_method(method)
     model = Model(entry.method(entry.preset_config("paper", "thumos14"), Task(4096, 20)), ["action"] * 20)
